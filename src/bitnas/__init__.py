@@ -1,0 +1,26 @@
+"""Finds, trains, tests and registers a small CNN for images of two classes."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bitnas.errors import BitnasError, UserError
+
+if TYPE_CHECKING:
+    from bitnas.coordinator.search import search
+    from bitnas.tracking.loading import load
+
+__all__ = ["BitnasError", "UserError", "load", "search"]
+
+# MLflow and DVC report usage unless told not to; child processes inherit the refusal.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("DVC_NO_ANALYTICS", "true")
+
+# Loaded on first use, so that `bitnas --help` and `bitnas.samplers` stay light.
+_HOMES = {"search": "bitnas.coordinator.search", "load": "bitnas.tracking.loading"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bitnas' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,3 @@
+from bitnas.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The command line: arguments in, output out.
+
+Each command is a function in the module of its name. It imports what it needs when it runs,
+so that `--help` stays instant.
+"""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from bitnas.errors import BitnasError
+
+COMMANDS = (
+    "demo",
+    "inspect",
+    "search",
+    "predict",
+    "evaluate",
+    "promote",
+    "export",
+    "serve",
+    "ui",
+    "compare",
+    "init",
+    "stage",
+)
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="Find, train, test and register a small CNN for images of two classes.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for name in COMMANDS:
+        if find_spec(f"{__name__}.{name}"):
+            app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+    try:
+        app(prog_name="bitnas")
+    except BitnasError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

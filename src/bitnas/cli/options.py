@@ -1,0 +1,24 @@
+"""Arguments and options that several commands share. Their defaults live in the settings model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A folder, zip or .npz of labelled images.")]
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="NAME (its champion), NAME/3, or an MLflow model URI.")
+]
+Labels = Annotated[
+    Path | None, Option(help="A CSV, TSV or xlsx of image, label and optionally group, split.")
+]
+Positive = Annotated[str | None, Option(metavar="CLASS", help="The class to detect.")]
+GroupPattern = Annotated[
+    str | None,
+    Option(metavar="REGEX", help="Finds the patient or document in a file name; kept on one side."),
+]
+TestFraction = Annotated[
+    float | None, Option(help="Share held out where the data has no test split. [default: 0.2]")
+]
+ImageSize = Annotated[int | None, Option(metavar="N", help="Resize every image to N x N pixels.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

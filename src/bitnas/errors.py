@@ -1,0 +1,13 @@
+"""The failures that reach users as a message instead of a traceback."""
+
+
+class BitnasError(Exception):
+    """The job could not be done. The message says why, and what to do next."""
+
+    exit_code = 1
+
+
+class UserError(BitnasError):
+    """Bad input. The message names the file or option, and the fix."""
+
+    exit_code = 2

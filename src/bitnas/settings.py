@@ -1,0 +1,93 @@
+"""The one settings model behind the command line, the Python API and params.yaml."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from bitnas.errors import UserError
+
+SamplerName = Literal["bumda", "ga", "sa", "ils", "random", "tpe"]
+
+_UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1}
+_DURATION_TERM = (
+    r"(\d+(?:\.\d+)?)\s*(?:(h)(?:ours?|rs?)?|(m)(?:inutes?|ins?)?|(s)(?:econds?|ecs?)?)\s*"
+)
+_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+def _seconds(duration: object) -> object:
+    if not isinstance(duration, str):
+        return duration
+    text = duration.strip().lower()
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        return float(text)
+    if not re.fullmatch(f"({_DURATION_TERM})+", text):
+        raise ValueError("write a duration such as 90s, 10m or 1h30m")
+    terms = re.findall(_DURATION_TERM, text)
+    return sum(float(amount) * _UNIT_SECONDS["".join(unit)] for amount, *unit in terms)
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+
+
+class DataSettings(BaseModel):
+    """How a user's files become a labelled, split dataset."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    labels: Path | None = None
+    positive: str | None = None
+    group_pattern: str | None = None
+    test_fraction: float = Field(0.2, ge=0, le=0.9)
+    image_size: int | None = Field(None, ge=8, le=512)
+
+    @classmethod
+    def parse(cls, **options: Any) -> Self:
+        """Validate a user's options, where None means "not given"."""
+        try:
+            return cls(**{key: value for key, value in options.items() if value is not None})
+        except ValidationError as error:
+            raise UserError("\n".join(map(_describe, error.errors()))) from None
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _is_regular_expression(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression ({error})") from None
+        return pattern
+
+
+class SearchSettings(DataSettings):
+    """What to search for, for how long, and where."""
+
+    name: str | None = None
+    time: Duration | None = None
+    trials: int | None = Field(None, ge=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+    sampler: SamplerName = "bumda"
+    protocol: Literal["default", "paper"] = "default"
+    epochs: int | None = Field(None, ge=1)
+    max_params: int | None = Field(None, ge=200)
+    min_recall: float | None = Field(None, gt=0, le=1)
+    share_images: bool = False
+    workers: int | None = Field(None, ge=1)
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    scheduler: str | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _is_plain_name(cls, name: str | None) -> str | None:
+        if name is not None and not _NAME.fullmatch(name):
+            raise ValueError("use up to 100 letters, digits, '_', '-' and '.'")
+        return name
+
+
+def _describe(problem: Any) -> str:
+    option = "--" + str(problem["loc"][0]).replace("_", "-")
+    if problem["type"] == "extra_forbidden":
+        return f"There is no option {option}."
+    return f"{option} {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}."

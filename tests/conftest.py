@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_tracking_store():
+    """A developer's own MLflow server must never receive test runs."""
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    os.environ.pop("MLFLOW_REGISTRY_URI", None)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public datasets."""
+    if not os.environ.get("BITNAS_DATA"):
+        pytest.skip("BITNAS_DATA is not set")
+    return Path(os.environ["BITNAS_DATA"]).resolve()
