@@ -1,0 +1,1 @@
+"""The shipped classifier and its metrics. Nothing here imports torch."""

@@ -1,0 +1,59 @@
+"""What travels with a network so that it can be used: preprocessing, class names, threshold."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from bitnas.data.preprocessing import RESIZE_RULE, Preprocessing
+from bitnas.errors import UserError
+
+GRAPH_FILE = "model.onnx"
+WEIGHTS_FILE = "weights.safetensors"
+FORMAT_VERSION = 1
+_METADATA_KEY = "bitnas"
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    classes: tuple[str, str]  # negative, positive
+    preprocessing: Preprocessing
+    threshold: float
+
+    def label(self, probability: float) -> str:
+        return self.classes[probability >= self.threshold]
+
+    def to_json(self) -> str:
+        return json.dumps(
+            {
+                "format": FORMAT_VERSION,
+                "classes": self.classes,
+                "threshold": float(self.threshold),
+                **asdict(self.preprocessing),
+                "resize": RESIZE_RULE,
+            }
+        )
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
+        """Read the card that `stamp` wrote."""
+        if _METADATA_KEY not in metadata:
+            raise UserError("This ONNX file is not a bitnas model. `bitnas export` writes one.")
+        card = json.loads(metadata[_METADATA_KEY])
+        if card["format"] > FORMAT_VERSION:
+            raise UserError(
+                f"This model has format {card['format']}, and this bitnas reads up to "
+                f"{FORMAT_VERSION}. Upgrade bitnas to use it."
+            )
+        value_range = card["value_range"] and tuple(card["value_range"])
+        rule = Preprocessing(card["height"], card["width"], card["channels"], value_range)
+        return cls(tuple(card["classes"]), rule, card["threshold"])
+
+
+def stamp(graph: bytes, card: ModelCard) -> bytes:
+    """The ONNX graph with the card as its metadata: the whole of an exported model."""
+    import onnx  # Only writers need it.
+
+    model = onnx.load_model_from_string(graph)
+    onnx.helper.set_model_props(model, {_METADATA_KEY: card.to_json()})
+    return bytes(model.SerializeToString())

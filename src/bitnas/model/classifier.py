@@ -1,0 +1,83 @@
+"""The shipped classifier: raw images in, labels and probabilities out."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitnas.data.preprocessing import preprocess
+from bitnas.errors import UserError
+from bitnas.model.card import ModelCard
+from bitnas.model.inputs import Inputs, Source, sources
+from bitnas.model.threads import map_in_threads
+
+_IMAGES_PER_TASK = 32
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A label and the probability of the positive class, or else why the image has neither."""
+
+    image: str
+    label: str | None
+    probability: float | None
+    error: str | None = None
+
+
+class Classifier:
+    """Runs an ONNX graph that carries a model card. Safe to share between threads."""
+
+    def __init__(self, graph: bytes) -> None:
+        self.graph = graph
+        self._session = _open_session(graph)
+        self.card = ModelCard.from_metadata(self._session.get_modelmeta().custom_metadata_map)
+
+    def predict(self, inputs: Inputs) -> list[Prediction]:
+        """Classify files, folders, zips, bytes, PIL images or arrays: one, or several in a list."""
+        return list(self.stream(inputs))
+
+    def stream(self, inputs: Inputs) -> Iterator[Prediction]:
+        """As `predict`, but yields each prediction as soon as it is made."""
+        return map_in_threads(self._predict_source, sources(inputs))
+
+    def classify(self, content: bytes) -> tuple[str, float]:
+        """The label and probability of one image file's bytes. Raises `ImageError`."""
+        probability = self._probability(preprocess(content, self.card.preprocessing))
+        return self.card.label(probability), probability
+
+    def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """The probability of the positive class for preprocessed images, [N, H, W, C]."""
+        starts = range(0, len(images), _IMAGES_PER_TASK)
+        chunks = (images[start : start + _IMAGES_PER_TASK] for start in starts)
+        scored = map_in_threads(lambda chunk: [*map(self._probability, chunk)], chunks)
+        return np.array([probability for chunk in scored for probability in chunk], np.float32)
+
+    def _predict_source(self, source: Source) -> Prediction:
+        try:
+            return Prediction(source.name, *self.classify(source.read()))
+        except (UserError, OSError) as error:
+            return Prediction(source.name, None, None, str(error))
+
+    def _probability(self, image: NDArray[np.uint8]) -> float:
+        # ONNX Runtime picks its kernels, and so its rounding, by batch size and thread count.
+        # One image on one thread gives the same answer in a search, `predict` and `serve`.
+        (probability,) = self._session.run(["probability"], {"image": image[None]})
+        return float(probability[0])
+
+
+def _open_session(graph: bytes) -> Any:
+    # ONNX Runtime reports usage to Microsoft unless this is set before it loads.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # in case the caller had loaded it already
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no narrower base class.
+        raise UserError(f"The model is damaged, or is not an ONNX file: {error}") from None

@@ -1,0 +1,82 @@
+"""Whatever a user hands to `predict`, as a stream of named image files."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from bitnas.data.files import list_images
+from bitnas.data.preprocessing import ImageError
+from bitnas.errors import UserError
+
+InMemory: TypeAlias = bytes | Image.Image | NDArray[Any]
+Input: TypeAlias = str | os.PathLike[str] | InMemory
+Inputs: TypeAlias = Input | Iterable[Input]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    read: Callable[[], bytes]
+
+
+def sources(inputs: Inputs) -> Iterator[Source]:
+    """A file is named as it was given, and an image in memory by its position.
+
+    An image in a folder or zip is named by its path inside, as in a labels file. With several
+    inputs, the input's own path goes in front.
+    """
+    items = _as_list(inputs)
+    for position, item in enumerate(items):
+        if isinstance(item, str | os.PathLike):
+            yield from _on_disk(Path(item), alone=len(items) == 1)
+        else:
+            yield Source(str(position), partial(_encode, item))
+
+
+def _as_list(inputs: Any) -> list[Input]:
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
+        is_batch = inputs.ndim == 4 or (inputs.ndim == 3 and inputs.shape[-1] > 4)
+        return list(inputs) if is_batch else [inputs]
+    if isinstance(inputs, str | os.PathLike | bytes | Image.Image):
+        return [inputs]
+    return list(inputs)
+
+
+def _on_disk(path: Path, *, alone: bool) -> Iterator[Source]:
+    try:
+        files = list_images(path)
+    except UserError as error:
+        yield Source(path.as_posix(), partial(_fail, error))
+        return
+    is_image = path.is_file() and [file.name for file in files] == [path.name]
+    for file in files:
+        if is_image:
+            yield Source(path.as_posix(), file.read)
+        else:
+            yield Source(file.name if alone else (path / file.name).as_posix(), file.read)
+
+
+def _fail(error: UserError) -> bytes:
+    raise error
+
+
+def _encode(image: InMemory) -> bytes:
+    """A lossless file, so that images in memory pass through the one preprocessing function."""
+    if isinstance(image, bytes):
+        return image
+    file = io.BytesIO()
+    try:
+        if isinstance(image, np.ndarray):
+            image = Image.fromarray(image.squeeze(2) if image.shape[2:] == (1,) else image)
+        ImageOps.exif_transpose(image).save(file, "TIFF")
+    except (TypeError, ValueError, OSError) as error:
+        raise ImageError(f"not an image ({error})") from None
+    return file.getvalue()

@@ -1,0 +1,60 @@
+"""Tiny hand-built models, for tests that need a classifier but no training."""
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from bitnas.data.preprocessing import Preprocessing
+from bitnas.model.card import ModelCard, stamp
+
+
+def build_graph(
+    *,
+    height=16,
+    width=16,
+    channels=1,
+    classes=("negative", "positive"),
+    threshold=0.5,
+    value_range=None,
+    pivot=76.0,
+    slope=0.5,
+    filters=0,
+):
+    """A stamped graph whose probability is sigmoid(slope * (mean pixel - pivot)).
+
+    The defaults get about nine in ten of `draw_images` right; a negative slope gets them wrong.
+    With `filters`, a random convolution and dense layer stand in for the mean, so that every
+    pixel's place matters and rounding is that of a real network.
+    """
+    node = helper.make_node
+    constants = {"pivot": pivot, "slope": slope}
+    nodes = [node("Cast", ["image"], ["pixels"], to=TensorProto.FLOAT)]
+    nodes.append(node("Sub", ["pixels", "pivot"], ["centred"]))
+    if filters:
+        rng = np.random.default_rng(0)
+        inputs = filters * height * width
+        constants["kernel"] = rng.normal(0, 0.02, (filters, channels, 3, 3))
+        constants["dense"] = rng.normal(0, inputs**-0.5, (inputs, 16))
+        nodes += [
+            node("Transpose", ["centred"], ["planes"], perm=[0, 3, 1, 2]),
+            node("Conv", ["planes", "kernel"], ["maps"], pads=[1, 1, 1, 1]),
+            node("Relu", ["maps"], ["active"]),
+            node("Flatten", ["active"], ["flat"]),
+            node("MatMul", ["flat", "dense"], ["features"]),
+        ]
+    else:
+        nodes.append(node("Flatten", ["centred"], ["features"]))
+    nodes += [
+        node("ReduceMean", ["features"], ["mean"], axes=[1], keepdims=0),
+        node("Mul", ["mean", "slope"], ["logit"]),
+        node("Sigmoid", ["logit"], ["probability"]),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "tiny",
+        [helper.make_tensor_value_info("image", TensorProto.UINT8, ["N", height, width, channels])],
+        [helper.make_tensor_value_info("probability", TensorProto.FLOAT, ["N"])],
+        [numpy_helper.from_array(np.asarray(v, np.float32), name) for name, v in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    card = ModelCard(classes, Preprocessing(height, width, channels, value_range), threshold)
+    return stamp(model.SerializeToString(), card)
