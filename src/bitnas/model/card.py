@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Self
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
 
 from bitnas.data.preprocessing import RESIZE_RULE, Preprocessing
 from bitnas.errors import UserError
@@ -21,7 +21,7 @@ class ModelCard:
     threshold: float
 
     def label(self, probability: float) -> str:
-        return self.classes[probability >= self.threshold]
+        return self.classes[float(probability) >= float(self.threshold)]
 
     def to_json(self) -> str:
         return json.dumps(
@@ -39,15 +39,18 @@ class ModelCard:
         """Read the card that `stamp` wrote."""
         if _METADATA_KEY not in metadata:
             raise UserError("This ONNX file is not a bitnas model. `bitnas export` writes one.")
-        card = json.loads(metadata[_METADATA_KEY])
+        card = json.loads(metadata[_METADATA_KEY], object_hook=_with_tuples)
         if card["format"] > FORMAT_VERSION:
             raise UserError(
                 f"This model has format {card['format']}, and this bitnas reads up to "
                 f"{FORMAT_VERSION}. Upgrade bitnas to use it."
             )
-        value_range = card["value_range"] and tuple(card["value_range"])
-        rule = Preprocessing(card["height"], card["width"], card["channels"], value_range)
-        return cls(tuple(card["classes"]), rule, card["threshold"])
+        rule = Preprocessing(**{field.name: card[field.name] for field in fields(Preprocessing)})
+        return cls(card["classes"], rule, card["threshold"])
+
+
+def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in record.items()}
 
 
 def stamp(graph: bytes, card: ModelCard) -> bytes:

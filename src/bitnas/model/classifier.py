@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitnas.data.preprocessing import preprocess
+from bitnas.data.preprocessing import ImageError, preprocess
 from bitnas.errors import UserError
 from bitnas.model.card import ModelCard
 from bitnas.model.inputs import Inputs, Source, sources
@@ -55,10 +57,25 @@ class Classifier:
         scored = map_in_threads(lambda chunk: [*map(self._probability, chunk)], chunks)
         return np.array([probability for chunk in scored for probability in chunk], np.float32)
 
+    def export(self, file: str | os.PathLike[str]) -> None:
+        """Write the whole model as one ONNX file."""
+        path = Path(file)
+        if path.suffix != ".onnx":
+            raise UserError(f"Cannot export to {path}: the file's name must end in .onnx.")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=path.parent) as scratch:  # never leave half a model
+                Path(scratch, path.name).write_bytes(self.graph)
+                Path(scratch, path.name).replace(path)
+        except OSError as error:
+            raise UserError(f"Cannot export to {path}: {error.strerror}.") from None
+
     def _predict_source(self, source: Source) -> Prediction:
         try:
             return Prediction(source.name, *self.classify(source.read()))
-        except (UserError, OSError) as error:
+        except ImageError as error:
+            return Prediction(source.name, None, None, f"{source.name} {error}.")
+        except UserError as error:  # A whole input could not be listed, and the message names it.
             return Prediction(source.name, None, None, str(error))
 
     def _probability(self, image: NDArray[np.uint8]) -> float:

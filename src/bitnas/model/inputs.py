@@ -76,7 +76,12 @@ def _encode(image: InMemory) -> bytes:
     try:
         if isinstance(image, np.ndarray):
             image = Image.fromarray(image.squeeze(2) if image.shape[2:] == (1,) else image)
-        ImageOps.exif_transpose(image).save(file, "TIFF")
-    except (TypeError, ValueError, OSError) as error:
-        raise ImageError(f"not an image ({error})") from None
+        image = ImageOps.exif_transpose(image)
+        if image.has_transparency_data:  # TIFF has no other way to store it.
+            image = image.convert("RGBA")
+        image.save(file, "TIFF", compression="raw")
+    except (AttributeError, TypeError, ValueError, OSError) as error:
+        raise ImageError(
+            f"is not a path, bytes, a PIL image, or an array of uint8 or of grey values ({error})"
+        ) from None
     return file.getvalue()

@@ -31,6 +31,7 @@ def save_mlflow_model(folder: Path, graph: bytes, weights: bytes) -> None:
                 outputs=Schema([ColSpec("string", "label"), ColSpec("double", "probability")]),
             ),
             pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+            uv_project_path=scratch,  # or MLflow copies in the working folder's own uv.lock
         )
     (folder / GRAPH_FILE).write_bytes(graph)
     (folder / WEIGHTS_FILE).write_bytes(weights)

@@ -18,7 +18,7 @@ class ImageModel:
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """One row of label and probability for each image file, given as bytes or in base64."""
         predictions = self._classifier.predict(map(_content, model_input.iloc[:, 0]))
-        if problems := [f"Image {each.image}: {each.error}" for each in predictions if each.error]:
+        if problems := [f"Image {each.error}" for each in predictions if each.error]:
             raise MlflowException.invalid_parameter_value("\n".join(problems))
         rows = [(each.label, each.probability) for each in predictions]
         return pd.DataFrame(rows, columns=["label", "probability"], index=model_input.index)
