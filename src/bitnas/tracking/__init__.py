@@ -1,0 +1,1 @@
+"""Everything written to or read from MLflow, the registry included."""

@@ -1,0 +1,190 @@
+"""From what a user calls a model to its files.
+
+Importing MLflow takes longer than all the rest of `bitnas predict`, so a local registry is read
+with SQLite alone.
+"""
+
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import unquote, urlsplit
+
+from bitnas.errors import BitnasError, UserError
+from bitnas.model.card import GRAPH_FILE
+from bitnas.model.classifier import Classifier
+from bitnas.tracking import database
+from bitnas.tracking.provenance import PROVENANCE_FILE, Provenance
+from bitnas.tracking.store import Store, ignoring, local_database
+
+CHAMPION = "champion"
+# Someone is waiting for the answer, and no work is lost by giving up.
+INTERACTIVE_PATIENCE_SECONDS = 10.0
+
+_REGISTERED = re.compile(
+    r"(?:models:/)?(?P<name>[^/@:]+)(?:/v?(?P<number>\d+)|[/@](?P<alias>[\w-]+))?"
+)
+_LOGGED_MODEL = re.compile(r"models:/m-[0-9a-f]{32}")
+
+
+@dataclass
+class StoredModel:
+    title: str  # NAME/3 where the registry was asked, else what the user gave
+    classifier: Classifier
+    provenance: Provenance | None  # An exported file has none.
+
+
+def load(model: str | Path) -> Classifier:
+    """Load NAME (its champion), NAME/3, NAME@alias, an MLflow model URI or an exported file."""
+    with _located(str(model)) as (_, graph):
+        return Classifier(graph.read_bytes())
+
+
+def load_with_provenance(model: str) -> StoredModel:
+    with _located(model) as (title, graph):
+        record = graph.with_name(PROVENANCE_FILE)
+        recorded = graph.name == GRAPH_FILE and record.is_file()
+        provenance = Provenance.parse(record.read_bytes()) if recorded else None
+        return StoredModel(title, Classifier(graph.read_bytes()), provenance)
+
+
+def existing_store(name: str) -> Store:
+    """The store that should hold the model `name`. Looking for a model never creates one."""
+    if (file := local_database()) is not None:
+        _require(file, name)
+    return Store.open(INTERACTIVE_PATIENCE_SECONDS)
+
+
+def no_such_model(name: str, known: Iterable[str]) -> UserError:
+    names = ", ".join(sorted(known))
+    advice = f"The registered models are: {names}." if names else "Run `bitnas search` to make one."
+    return UserError(f"There is no model called {name!r}. {advice}")
+
+
+def no_such_version(name: str, number: int, known: Iterable[int]) -> UserError:
+    numbers = ", ".join(map(str, sorted(known))) or "none"
+    return UserError(f"{name} has no version {number}. Its versions are: {numbers}.")
+
+
+@contextmanager
+def _located(model: str) -> Iterator[tuple[str, Path]]:
+    """The model's title and its graph file, which may be a download that lasts for this block."""
+    title, location = _resolve(model)
+    with ExitStack() as stack:
+        if isinstance(location, str):
+            location = _download(title, location, stack.enter_context(TemporaryDirectory()))
+        if not location.is_file():
+            raise UserError(f"{title} is not a bitnas model, or its files are gone: no {location}.")
+        yield title, location
+
+
+def _resolve(model: str) -> tuple[str, Path | str]:
+    """The title, and the graph file or else the URI of the folder that holds it."""
+    path = Path(model).expanduser()
+    if (path / "MLmodel").is_file():
+        return model, path / GRAPH_FILE
+    if path.suffix.lower() == ".onnx" and ":/" not in model[2:]:
+        if not path.is_file():
+            raise UserError(f"There is no file {model}.")
+        return model, path
+    reference = None if _LOGGED_MODEL.fullmatch(model) else _REGISTERED.fullmatch(model)
+    if reference is not None:
+        file = local_database()
+        name = reference["name"]
+        which = int(reference["number"]) if reference["number"] else reference["alias"] or CHAMPION
+        number, uri = _ask_server(name, which) if file is None else _ask_file(file, name, which)
+        return f"{name}/{number}", _graph_or_uri(uri)
+    if ":/" not in model:
+        raise UserError(
+            f"{model!r} is not a model. Give NAME, NAME/3, an MLflow model URI or an .onnx file."
+        )
+    return model, _graph_or_uri(model)
+
+
+def _graph_or_uri(uri: str) -> Path | str:
+    if not uri.startswith("file:"):
+        return uri
+    folder = unquote(urlsplit(uri).path, errors="surrogateescape")
+    return Path(re.sub(r"^/(?=[A-Za-z]:/)", "", folder)) / GRAPH_FILE  # Windows has /C:/...
+
+
+def _choose(name: str, which: int | str, numbers: Iterable[int], aliases: dict[str, int]) -> int:
+    numbers = sorted(numbers)
+    if isinstance(which, int):
+        if which not in numbers:
+            raise no_such_version(name, which, numbers)
+        return which
+    if which in aliases:
+        return aliases[which]
+    if not numbers:
+        raise UserError(f"{name} has no versions. Run `bitnas search` to make one.")
+    if which == "latest":
+        return numbers[-1]
+    fix = f", or run `bitnas promote {name}`" if which == CHAMPION else ""
+    raise UserError(f"{name} has no {which}. Name a version, as in {name}/{numbers[-1]}{fix}.")
+
+
+def _ask_file(file: Path, name: str, which: int | str) -> tuple[int, str]:
+    _require(file, name)
+    try:
+        with database.connect(file) as connection:
+            ask = connection.execute
+            names = [row[0] for row in ask("SELECT name FROM registered_models")]
+            if name not in names:
+                raise no_such_model(name, names)
+            sources = dict(
+                ask(
+                    "SELECT version, coalesce(storage_location, source) FROM model_versions "
+                    "WHERE name = ? AND current_stage != 'Deleted_Internal'",
+                    [name],
+                )
+            )
+            aliases = ask(
+                "SELECT alias, version FROM registered_model_aliases WHERE name=?", [name]
+            )
+            number = _choose(name, which, sources, dict(aliases))
+            uri = sources[number]
+            if uri.startswith("runs:/"):
+                run_id, _, place = uri.removeprefix("runs:/").partition("/")
+                for (root,) in ask("SELECT artifact_uri FROM runs WHERE run_uuid = ?", [run_id]):
+                    uri = f"{root}/{place}"
+            return number, database.current_location(connection, file.parent, uri)
+    except sqlite3.Error as error:
+        raise BitnasError(f"{file} cannot be read as an MLflow store: {error}.") from error
+
+
+def _ask_server(name: str, which: int | str) -> tuple[int, str]:
+    store = existing_store(name)
+    client = store.client
+
+    def ask() -> tuple[int, str]:
+        with ignoring("RESOURCE_DOES_NOT_EXIST"):
+            aliases = {k: int(v) for k, v in client.get_registered_model(name).aliases.items()}
+            versions = client.search_model_versions(f"name = '{name}'")
+            number = _choose(name, which, (int(found.version) for found in versions), aliases)
+            return number, client.get_model_version_download_uri(name, str(number))
+        raise no_such_model(name, [model.name for model in client.search_registered_models()])
+
+    return store.call(ask)
+
+
+def _download(title: str, uri: str, scratch: str) -> Path:
+    store = existing_store(title)
+
+    def download() -> Path:
+        with ignoring("RESOURCE_DOES_NOT_EXIST"):
+            return Path(store.artifacts(uri).download_artifacts("", scratch), GRAPH_FILE)
+        raise UserError(f"MLflow at {store.address} has nothing at {uri}.")
+
+    return store.call(download)
+
+
+def _require(file: Path, name: str) -> None:
+    if not file.is_file():
+        raise UserError(
+            f"There is no model called {name!r}: {file} does not exist. Run this in the folder "
+            "where you ran `bitnas search`, or set MLFLOW_TRACKING_URI."
+        )

@@ -1,0 +1,64 @@
+"""What a model version saw: the record that keeps `evaluate` and `promote` fair.
+
+Images and groups appear as hashes, never by name.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitnas.errors import UserError
+
+PROVENANCE_FILE = "provenance.json"
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Provenance:
+    trained_image_ids: Sequence[str]
+    trained_group_ids: Sequence[str]
+    test_image_ids: Sequence[str]
+    test_labels: NDArray[np.uint8]
+    test_probabilities: NDArray[np.float32]
+    test_groups: NDArray[np.int64]
+
+    def save(self, folder: Path) -> None:
+        content = {
+            "format": FORMAT_VERSION,
+            "trained_image_ids": sorted(set(self.trained_image_ids)),
+            "trained_group_ids": sorted(set(self.trained_group_ids) - {""}),
+            "test_image_ids": list(self.test_image_ids),
+            "test_labels": np.asarray(self.test_labels).tolist(),
+            "test_probabilities": np.asarray(self.test_probabilities).tolist(),
+            "test_groups": np.asarray(self.test_groups).tolist(),
+        }
+        (folder / PROVENANCE_FILE).write_text(json.dumps(content))
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        content = json.loads(text)
+        if content["format"] > FORMAT_VERSION:
+            raise UserError("This model was registered by a newer bitnas. Upgrade bitnas.")
+        return cls(
+            trained_image_ids=content["trained_image_ids"],
+            trained_group_ids=content["trained_group_ids"],
+            test_image_ids=content["test_image_ids"],
+            test_labels=np.array(content["test_labels"], np.uint8),
+            test_probabilities=np.array(content["test_probabilities"], np.float32),
+            test_groups=np.array(content["test_groups"], np.int64),
+        )
+
+    def unseen(
+        self, image_ids: Sequence[str], groups: NDArray[np.int64], group_ids: Sequence[str] = ()
+    ) -> NDArray[np.bool_]:
+        """Which images share no group with anything that the model trained on."""
+        trained_images = set(self.trained_image_ids)
+        trained_groups = set(self.trained_group_ids) - {""}
+        seen = [row for row, image in enumerate(image_ids) if image in trained_images]
+        seen += [row for row, group in enumerate(group_ids) if group in trained_groups]
+        return ~np.isin(groups, groups[seen])
