@@ -1,0 +1,162 @@
+import re
+import shutil
+import subprocess
+import sys
+from base64 import b64decode
+from dataclasses import replace
+
+import matplotlib
+import pytest
+from playwright.sync_api import sync_playwright
+
+from bitnas.report.page import render_report
+from bitnas.report.summary import Layer
+from bitnas.space import PAPER_SPACE
+from tests.report.examples import make_summary, with_predictions
+
+NEGATIVE = r"$\frac{a$ & {{ 7 * 7 }} 正常"
+POSITIVE = '"><img src="stray.png" onerror="document.title=1"> $5^$'
+FILE = "</code></svg></style><script>document.title=1</script>$_$.png"
+SECTIONS = ["verdict", "network", "errors", "mistakes", "search", "audit", "recipe"]
+
+
+def words(page):
+    return " ".join(re.sub(r"<style>.*</style>|<[^>]*>", " ", page, flags=re.DOTALL).split())
+
+
+def test_in_a_browser_the_page_loads_nothing_and_names_stay_text(tmp_path):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("Chromium is not on PATH")
+    summary = make_summary(
+        name=POSITIVE,
+        classes=(NEGATIVE, POSITIVE),
+        layers=[Layer("convolution", FILE, (63, 64, 64))] * 35,
+        design={"head": FILE},
+        audit=[FILE],
+        recipe={"command": FILE * 5},
+        shape=(16, 400, 1),
+    )
+    summary.mistakes[0].name = FILE
+    file = tmp_path / "report.html"
+    file.write_text(render_report(summary), encoding="utf-8")
+    requests, complaints = [], []
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+        page.on("request", lambda request: requests.append(request.url))
+        # A load that the page's own policy blocks is no request, but the console reports it.
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto(file.as_uri())
+
+        assert page.title().startswith(POSITIVE)
+        assert page.locator("script, a, link, [onerror]").count() == 0
+        assert page.locator(".confusion .term").all_inner_texts() == [NEGATIVE, POSITIVE] * 2
+        assert POSITIVE in page.locator("figure:has-text('Precision and recall')").inner_text()
+        for place in ("#mistakes", "#network", "#audit", "#recipe"):
+            assert FILE in page.inner_text(place)
+        for width in (1200, 400):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+        # As MLflow's artifact viewer shows it, but with scripts forbidden too.
+        page.goto("about:blank")
+        page.set_content("<iframe sandbox></iframe>")
+        with page.expect_event("framenavigated") as navigation:
+            page.evaluate(
+                "html => { document.querySelector('iframe').src ="
+                " URL.createObjectURL(new Blob([html], {type: 'text/html'})) }",
+                file.read_text(encoding="utf-8"),
+            )
+        frame = navigation.value
+        frame.wait_for_load_state()
+        assert (
+            frame.evaluate("[...document.querySelectorAll('section')].map(s => s.id)") == SECTIONS
+        )
+        drawn = frame.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+        assert drawn == [True] * (5 + 2 * len(summary.mistakes))
+        assert NEGATIVE in frame.inner_text("header")
+
+    assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [file.as_uri()]
+    assert complaints == []
+
+
+def test_the_page_states_the_scores_and_counts_it_was_given():
+    labels = [1] * 40 + [0] * 60
+    summary = with_predictions(make_summary(), labels, [0.9] * 36 + [0.1] * 54 + [0.9] * 10)
+    text = words(render_report(summary))
+
+    f1 = summary.evaluation.metrics["f1"]
+    assert f"F1 0.837 on 100 test images 95% interval {f1.low:.3f} to {f1.high:.3f}" in text
+    assert "would score F1 0.571" in text
+    assert "is sound 50 cleared, 83.3% of the row 10 falsely flagged" in text
+    assert "is cracked 4 missed, 10.0% of the row 36 found" in text
+    assert "made 14 mistakes" in text
+    assert "Not shown to beat guessing" not in text
+
+
+def test_a_model_that_only_guesses_is_called_out():
+    summary = with_predictions(make_summary(), [0, 1] * 20, [0.2] * 40)
+    assert "Not shown to beat guessing" in render_report(summary)
+
+
+def test_without_a_test_split_no_score_poses_as_tested():
+    text = words(render_report(make_summary(evaluation=None)))
+    assert "There was no test split" in text
+    assert "test images" not in text
+    assert "interval" not in text
+
+
+@pytest.mark.parametrize(("label", "undefined"), [(0, "Recall"), (1, "Specificity")])
+def test_scores_that_need_a_missing_class_are_left_out(label, undefined):
+    summary = with_predictions(make_summary(), [label] * 3, [0.2, 0.6, 0.9])
+    text = words(render_report(summary))
+    assert f"{undefined} n/a" in text
+    assert "ROC AUC n/a" in text
+    assert "all of one class" in text
+
+
+def test_the_smallest_search_has_a_page_with_no_image_in_it():
+    summary = make_summary(trials=1, space=PAPER_SPACE, bit_probabilities=[], members=1)
+    page = render_report(with_predictions(summary, [0, 1], [0, 1]))
+    assert "image/png" not in page
+    for phrase in ("1 trial :", "made no mistake", "no bit probabilities"):
+        assert phrase in words(page)
+
+
+def test_a_long_search_shows_every_scored_trial_and_its_first_and_last_generation():
+    summary = make_summary(trials=2000)
+    summary.bit_probabilities[-1]["filters_2"] = 0.25
+    page = render_report(summary)
+
+    generations = re.findall(r'<th scope="row">(?:generation )?(\d+)</th>', page)
+    assert (generations[0], generations[-1], len(generations)) == ("1", "200", 20)
+    assert re.findall(r'title="filters_2: (.*?)"', page)[-1] == "0.25"
+    chart = b64decode(re.search(r'"Convergence chart" src="[^,]*,(.*?)"', page)[1])
+    scored = sum(trial.outcome != "failed" for trial in summary.trials)
+    assert chart.count(b"<use ") == scored + 1  # and the winner's star
+
+
+def test_a_file_name_that_is_not_utf8_can_be_saved():
+    summary = make_summary()
+    summary.mistakes[0] = replace(summary.mistakes[0], name="caf\udce9.png")
+    assert b"caf?.png" in render_report(summary).encode()
+
+
+def test_matplotlib_settings_neither_change_the_page_nor_are_changed():
+    summary = make_summary()
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        before = matplotlib.rcParams.copy()
+        page = render_report(summary)
+        assert dict.items(matplotlib.rcParams) == dict.items(before)
+    assert page == render_report(summary)
+
+
+def test_rendering_imports_nothing_slow(pytestconfig):
+    program = (
+        "import sys; from tests.report.examples import make_summary;"
+        "from bitnas.report.page import render_report; render_report(make_summary());"
+        "print({'matplotlib.pyplot', 'scipy', 'sklearn', 'pandas', 'torch'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", program]
+    assert subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True) == "set()\n"
