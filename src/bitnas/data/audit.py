@@ -1,0 +1,127 @@
+"""The account of how a user's files became a dataset."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import BaseModel
+
+from bitnas.data.samples import Split, some
+
+TestSplit = Literal["own", "held out", "none", "all"]
+
+_NAMED = 10
+
+
+class Leak(BaseModel):
+    """An image left out because a copy of it, or its group, is in a later split."""
+
+    name: str
+    split: Split
+    linked_to: str
+    linked_split: Split
+
+
+class ClassCount(BaseModel):
+    images: int
+    distinct: int  # counting identical pictures once
+
+
+class Audit(BaseModel):
+    labelled_by: str
+    positive: str
+    negative: str
+    positive_reason: str
+    classes: dict[str, ClassCount]  # as found, before any leak is dropped
+    splits: dict[str, dict[str, int]]  # images of the negative and positive class
+    test_split: TestSplit
+    height: int
+    width: int
+    channels: int
+    value_range: tuple[float, float] | None
+    float_range: tuple[float, float] | None
+    groups: int
+    ungrouped: int  # images in none of the user's groups
+    shared_patient: bool
+    duplicates: list[list[str]]  # sets of identical pictures
+    near_duplicates: list[list[str]]  # sets that hold a re-saved or resized copy
+    look_alikes: int
+    conflicts: list[list[str]]  # sets of copies with opposite labels
+    leaks: list[Leak]
+    unlisted: list[str]
+    other_files: list[str]
+    unreadable: dict[str, str]
+
+    def lines(self, *, with_names: bool) -> list[str]:
+        """Plain sentences. Without names, they hold no file or group name."""
+        lines = list(self._overview())
+        for sentence, names in self._findings():
+            lines.append(sentence)
+            if with_names:
+                lines += [f"  {name}" for name in names[:_NAMED]]
+                lines += [f"  and {len(names) - _NAMED:,} more"] * (len(names) > _NAMED)
+        return lines
+
+    def _overview(self) -> Iterator[str]:
+        found = [
+            f"{name} {count.images:,}"
+            + (f" ({count.distinct:,} distinct)" if count.distinct < count.images else "")
+            for name, count in self.classes.items()
+        ]
+        total = sum(count.images for count in self.classes.values())
+        yield f"Found {_count(total, 'image')}, labelled by {self.labelled_by}: {some(found, 20)}."
+        yield f"The positive class is {self.positive} ({self.positive_reason})."
+        origin = {"own": " (the data's own)", "held out": " (held out)"}.get(self.test_split, "")
+        for split, counts in self.splits.items():
+            title = split.capitalize() + (origin if split == "test" else "")
+            each = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+            yield f"{title}: {_count(sum(counts.values()), 'image')} ({each})."
+        if self.test_split == "none":
+            yield "There is no test split, so there will be no test score."
+        kind = "grey" if self.channels == 1 else "colour"
+        yield f"Images are stored {self.width} wide and {self.height} high, in {kind}."
+        for values, ends in (("Deep integer", self.value_range), ("Float", self.float_range)):
+            if ends:
+                yield f"{values} images that state no range run from {ends[0]:g} to {ends[1]:g}."
+
+    def _findings(self) -> Iterator[tuple[str, list[str]]]:
+        if self.groups:
+            rest = f"; in no group: {_count(self.ungrouped, 'image')}" if self.ungrouped else ""
+            yield f"Kept whole: {_count(self.groups, 'group')}{rest}.", []
+        if self.shared_patient:
+            yield "All images have one DICOM patient ID, so it is not used as a group.", []
+        for sets, sentence in (
+            (self.duplicates, "Identical images, each set kept on one side"),
+            (self.near_duplicates, "Re-saved or resized copies, each set kept on one side"),
+            (self.conflicts, "Copies with opposite labels, which you should check"),
+        ):
+            if sets:
+                yield f"{sentence}: {_count(len(sets), 'set')}.", [some(s, 4) for s in sets]
+        if not self.duplicates and not self.near_duplicates:
+            yield "No duplicates were found.", []
+        if self.look_alikes:
+            yield (
+                f"Too like many others to tell re-saved copies apart: "
+                f"{_count(self.look_alikes, 'image')}. If some show one subject, give groups.",
+                [],
+            )
+        if self.leaks:
+            yield (
+                f"Dropped as leaks, because a copy or a member of the same group is in another "
+                f"split: {_count(len(self.leaks), 'image')}.",
+                [
+                    f"{x.name} ({x.split}), tied to {x.linked_to} ({x.linked_split})"
+                    for x in self.leaks
+                ],
+            )
+        for names, noun, sentence in (
+            (self.unlisted, "image", "Not in the labels file, so not used"),
+            (self.other_files, "file", "Not images, so not used"),
+        ):
+            if names:
+                yield f"{sentence}: {_count(len(names), noun)}.", names
+        if self.unreadable:
+            yield f"Unusable: {_count(len(self.unreadable), 'file')}.", []
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

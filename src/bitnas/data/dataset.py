@@ -1,0 +1,34 @@
+"""A prepared dataset: uint8 arrays on disk, with labels, groups and an account of how."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitnas.data.audit import Audit
+from bitnas.data.preprocessing import Preprocessing
+
+
+@dataclass(frozen=True)
+class Part:
+    """The development or the test images, one row each."""
+
+    path: Path  # the .npy that holds `images`, for workers to memory-map
+    images: NDArray[np.uint8]  # [N, H, W, C]
+    labels: NDArray[np.uint8]  # 1 is positive
+    groups: NDArray[np.int64]  # duplicates and members of one group share a number
+    validation: NDArray[np.bool_]  # the rows of the user's own validation split
+    names: list[str]
+    image_ids: list[str]  # hashes of the pictures, whatever their name or preprocessing
+    group_ids: list[str]  # hashes of the user's group names; "" for none
+
+
+@dataclass(frozen=True)
+class Dataset:
+    development: Part
+    test: Part  # may be empty
+    classes: tuple[str, str]  # negative, positive
+    preprocessing: Preprocessing
+    digest: str  # of pixels, labels, groups, split and classes; not of paths or times
+    audit: Audit

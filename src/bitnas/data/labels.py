@@ -1,0 +1,142 @@
+"""A labels file: its columns, and the image that each row means."""
+
+import re
+from collections import defaultdict
+
+from bitnas.data.files import ImageFile
+from bitnas.data.layout import split_folders
+from bitnas.data.samples import Sample, Split, bullets, fold, shared_depth, split_named
+from bitnas.data.sheets import Rows, readings
+from bitnas.errors import UserError
+
+# For each role, headings in order of preference, without case, spaces or punctuation.
+_HEADINGS = {
+    "image": (
+        r"images?",
+        r"(image|img|file|relative)?(file)?(path|name)s?|files?|img|fname|picture|photo",
+        r"(image|img|file)?id|imageindex",
+    ),
+    "label": (r"labels?", r"(class|label|category)(name|label|id)?|target|diagnosis|y"),
+    "group": (r"groups?(id|name)?", r"(patient|subject)(id|name|no|number)?", r"(case|document)id"),
+    "split": (r"splits?", r"(sub|data)?set|partition|usage|phase"),
+}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "--", "#ref!", "#value!"}
+_TITLE_ROWS = 30
+_PROBLEMS_SHOWN = 50
+
+
+class _Finder:
+    """Finds a listed image whose path is longer or shorter, in other case, or has no suffix."""
+
+    def __init__(self, images: list[ImageFile]) -> None:
+        self._exact = {image.name: image for image in images}
+        self._by_file_name: dict[str, list[tuple[list[str], ImageFile]]] = defaultdict(list)
+        paths = [fold(image.name).split("/") for image in images]
+        self._wrapping = shared_depth([path[:-1] for path in paths])
+        for (*folders, name), image in zip(paths, images, strict=True):
+            stem = name.rsplit(".", 1)[0]
+            for key in {name, stem, stem.lstrip("0") or "0" if stem.isdigit() else stem}:
+                self._by_file_name[key].append((folders, image))
+
+    def find(self, listed: str) -> list[ImageFile]:
+        if listed in self._exact:
+            return [self._exact[listed]]
+        *parts, name = re.split(r"[\\/]", fold(listed))
+        given = [part for part in parts if part.strip(".")]
+        matches = [
+            (len(folders) if _ends_with(given, folders) else 0, image)
+            for folders, image in self._by_file_name.get(name, [])
+            if _ends_with(folders, given) or _ends_with(given, folders[self._wrapping :])
+        ]
+        best = max((depth for depth, _ in matches), default=0)
+        return [image for depth, image in matches if depth == best]
+
+
+def samples_from_table(title: str, content: bytes, images: list[ImageFile]) -> list[Sample]:
+    """The listed images. A split column outranks the names of folders."""
+    finder = _Finder(images)
+    tables = [table for rows in readings(title, content) if (table := _table(rows, finder))]
+    if not tables:
+        raise UserError(
+            f"{title} needs a column `image` and a column `label` (`group` and `split` are "
+            f"optional), with a row for each image, such as {images[0].name}."
+        )
+    samples: dict[str, Sample] = {}
+    problems = []
+    for line, row in (entry for table in tables for entry in table):
+        try:
+            sample = _sample(row, finder)
+            if _facts(samples.setdefault(sample.file.name, sample)) != _facts(sample):
+                raise ValueError("is listed earlier with another label, group or split")
+        except ValueError as problem:
+            problems.append(f"line {line}: {row['image'] or 'the row'} {problem}")
+    if problems:
+        raise UserError(
+            f"{title} has rows to mend or remove ({len(problems):,} in all):"
+            + bullets(problems[:_PROBLEMS_SHOWN])
+        )
+    listed = list(samples.values())
+    if any(sample.split for sample in listed):
+        return listed
+    splits, _ = split_folders([sample.file for sample in listed])
+    return [
+        Sample(s.file, s.label, split, s.group) for s, split in zip(listed, splits, strict=True)
+    ]
+
+
+def _table(rows: Rows, finder: _Finder) -> list[tuple[int, dict[str, str]]]:
+    """The rows below the heading, by role. Empty if these rows are no table of labels."""
+    for index, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
+        columns = _columns(cells)
+        if "image" in columns and "label" in columns:
+            body = [row for row in rows[index + 1 :] if row[1] != cells]
+            break
+        if len(cells) > 1 and finder.find(cells[0]):
+            # With only two columns, the headings can be anything, or absent.
+            if any(any(cells[2:]) for _, cells in rows):
+                return []
+            columns, body = {"image": 0, "label": 1}, rows[index:]
+            break
+    else:
+        return []
+    return [
+        (line, {role: cells[at] if at < len(cells) else "" for role, at in columns.items()})
+        for line, cells in body
+        if not cells[0].startswith("#") or finder.find(cells[0])
+    ]
+
+
+def _columns(cells: list[str]) -> dict[str, int]:
+    headings = [re.sub(r"\(.*\)|[\W_]", "", fold(cell)) for cell in cells]
+    columns: dict[str, int] = {}
+    for role, patterns in _HEADINGS.items():
+        for pattern in patterns:
+            for index, heading in enumerate(headings):
+                if re.fullmatch(pattern, heading):
+                    columns.setdefault(role, index)
+    return columns
+
+
+def _sample(row: dict[str, str], finder: _Finder) -> Sample:
+    matches = finder.find(row["image"])
+    if not matches:
+        raise ValueError("is not in the data" if row["image"] else "names no image")
+    if len(matches) > 1:
+        raise ValueError(f"could be {matches[0].name} or {matches[1].name}; give its whole path")
+    if fold(row["label"]) in _MISSING:
+        raise ValueError("has no label")
+    split, group = (
+        "" if fold(cell) in _MISSING else cell
+        for cell in (row.get("split", ""), row.get("group", ""))
+    )
+    if split and not split_named(split):
+        raise ValueError(f"has the split '{split}'; use train, val or test")
+    return Sample(matches[0], " ".join(row["label"].split()), split_named(split), group)
+
+
+def _facts(sample: Sample) -> tuple[str, str, Split | None]:
+    return fold(sample.label), fold(sample.group), sample.split
+
+
+def _ends_with(path: list[str], end: list[str]) -> bool:
+    return not end or path[-len(end) :] == end

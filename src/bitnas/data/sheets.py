@@ -1,0 +1,58 @@
+"""A CSV, TSV or xlsx file as rows of clean text cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+from bitnas.errors import UserError
+
+Rows = list[tuple[int, list[str]]]  # line number and cells; no blank rows
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+
+_INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060\x1a]")
+
+
+def readings(title: str, content: bytes) -> Iterator[Rows]:
+    """Each sheet of a workbook, or the text cut at each usual delimiter."""
+    if content.startswith(b"PK\x03\x04"):
+        yield from _sheets(title, content)
+        return
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None or "\0" in str(text):
+        raise UserError(f"{title} is not a table. Save it as CSV (UTF-8) or xlsx.")
+    for delimiter in ",;\t| ":
+        lines = io.StringIO(str(text), newline="")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            yield _rows((reader.line_num, row) for row in reader)
+        except csv.Error as error:
+            raise UserError(f"{title}, line {reader.line_num}: {error}.") from None
+
+
+def _sheets(title: str, content: bytes) -> list[Rows]:
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        for sheet in sheets:
+            sheet.reset_dimensions()  # Some programs write too small a size.
+        return [_rows(enumerate(sheet.iter_rows(values_only=True), 1)) for sheet in sheets]
+    except Exception as error:  # openpyxl lets zip, XML and key errors through.
+        raise UserError(f"{title} is not an xlsx workbook ({error}). Save it as CSV.") from None
+
+
+def _rows(raw: Iterator[tuple[int, list[str]]]) -> Rows:
+    rows = ((line, [_cell(value) for value in values]) for line, values in raw)
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _cell(value: object) -> str:
+    text = "" if value is None else _INVISIBLE.sub("", str(value)).strip()
+    if wrapped := re.fullmatch(r"""="(.*)"|'(.*)'|([+-]?\d+)[.,]0{1,2}""", text):
+        return "".join(wrapped.groups(""))  # as spreadsheets and data frames write 007 and 1
+    return text

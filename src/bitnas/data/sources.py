@@ -1,0 +1,113 @@
+"""Finds the labelled images in whatever the user pointed at."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+
+from bitnas.data import sheets
+from bitnas.data.arrays import samples_from_npz
+from bitnas.data.files import ImageFile, list_files
+from bitnas.data.labels import samples_from_table
+from bitnas.data.layout import samples_from_folders, samples_from_names
+from bitnas.data.picture import ImageError
+from bitnas.data.samples import Sample, fold, some, split_named
+from bitnas.errors import UserError
+
+
+@dataclass
+class Source:
+    samples: list[Sample]  # sorted by name
+    labelled_by: str
+    unlisted: list[str] = field(default_factory=list)  # images that the labels file omits
+    other_files: list[str] = field(default_factory=list)
+
+
+def read_source(path: Path, labels: Path | None, positive: str | None) -> Source:
+    images: list[ImageFile] = []
+    others: list[ImageFile] = []
+    for file in list_files(path):
+        (images if file.is_image() else others).append(file)
+    archives = [file for file in others if file.suffix == ".npz"]
+    if images:
+        samples, labelled_by, used = _label(path, images, others, labels, positive)
+    elif len(archives) == 1:
+        if labels:
+            raise UserError(f"{archives[0].name} holds its own labels. Leave out --labels.")
+        samples, labelled_by, used = samples_from_npz(archives[0]), "the .npz", archives
+    else:
+        held = f", only {some([file.name for file in others])}" if others else ""
+        raise UserError(f"{path} holds no images{held}. Give a folder, a zip or one .npz.")
+    listed = {sample.file.name for sample in samples}
+    return Source(
+        sorted(samples, key=lambda sample: sample.file.name),
+        labelled_by,
+        [image.name for image in images if image.name not in listed],
+        [file.name for file in others if file not in used],
+    )
+
+
+def _label(
+    path: Path,
+    images: list[ImageFile],
+    others: list[ImageFile],
+    labels: Path | None,
+    positive: str | None,
+) -> tuple[list[Sample], str, list[ImageFile]]:
+    """The samples, where their labels came from, and the data's own tables that were read."""
+    if labels:
+        return _from_given_table(labels, images, others)
+    tables = [file for file in others if file.suffix in sheets.SUFFIXES]
+    if len(evident := [file for file in tables if _stem(file) == "labels"]) == 1:
+        return _from_tables(evident, images)
+    by_folder = samples_from_folders(images, positive)
+    if by_folder and _has_class(by_folder, positive):
+        return by_folder, "folder names", []
+    if not by_folder and (by_split := [file for file in tables if split_named(_stem(file))]):
+        return _from_tables(by_split, images)
+    if not by_folder and len(tables) == 1:
+        return _from_tables(tables, images)
+    by_name = samples_from_names(images, positive)
+    if by_name and (not by_folder or _has_class(by_name, positive)):
+        return by_name, "file names", []
+    if by_folder:
+        return by_folder, "folder names", []
+    raise UserError(
+        f"{path} has only one class, or no labels, for images such as {images[0].name}. Put each "
+        "class in its own folder, or give --labels with a table of image and label."
+    )
+
+
+def _from_given_table(
+    labels: Path, images: list[ImageFile], others: list[ImageFile]
+) -> tuple[list[Sample], str, list[ImageFile]]:
+    inside = [file for file in others if f"/{file.name}".endswith(f"/{labels.as_posix()}")]
+    if len(inside) == 1 and not labels.exists():
+        return _from_tables(inside, images)
+    try:
+        content = labels.read_bytes()
+    except OSError as error:
+        raise UserError(f"--labels {labels} cannot be read: {error.strerror}.") from None
+    itself = [file for file in others if PurePosixPath(file.name).name == labels.name]
+    return samples_from_table(str(labels), content, images), "the labels file", itself
+
+
+def _from_tables(
+    tables: list[ImageFile], images: list[ImageFile]
+) -> tuple[list[Sample], str, list[ImageFile]]:
+    """Read the data's own tables. Of several, each is named for its split."""
+    samples = []
+    for table in tables:
+        try:
+            rows = samples_from_table(table.name, table.read(), images)
+        except ImageError as error:
+            raise UserError(f"{table.name} {error}.") from None
+        split = split_named(_stem(table)) if len(tables) > 1 else None
+        samples += [replace(row, split=split or row.split) for row in rows]
+    return samples, "the labels file in the data", tables
+
+
+def _stem(file: ImageFile) -> str:
+    return fold(PurePosixPath(file.name).stem)
+
+
+def _has_class(samples: list[Sample], name: str | None) -> bool:
+    return name is None or fold(name) in map(fold, {sample.label for sample in samples})
