@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
-from mlflow.models import ModelSignature
+from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from bitnas.model.card import GRAPH_FILE, WEIGHTS_FILE
@@ -16,6 +16,10 @@ _PACKAGE = Path(__file__).parents[1]
 _LOADER = "tracking.pyfunc_loader"
 _OWN_IMPORT = re.compile(r"(?<=from )bitnas(?=\.([\w.]+) import )")
 _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas", "pillow", "pydicom")
+_SIGNATURE = ModelSignature(
+    inputs=Schema([ColSpec("binary", "image")]),
+    outputs=Schema([ColSpec("string", "label"), ColSpec("double", "probability")]),
+)
 
 
 def save_mlflow_model(folder: Path, graph: bytes, weights: bytes) -> None:
@@ -26,10 +30,8 @@ def save_mlflow_model(folder: Path, graph: bytes, weights: bytes) -> None:
             str(folder),
             loader_module=f"{package.name}.{_LOADER}",
             code_paths=[str(package)],
-            signature=ModelSignature(
-                inputs=Schema([ColSpec("binary", "image")]),
-                outputs=Schema([ColSpec("string", "label"), ColSpec("double", "probability")]),
-            ),
+            # Passed as `signature=`, it draws a warning that asks for an example image.
+            mlflow_model=Model(signature=_SIGNATURE),
             pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
             uv_project_path=scratch,  # or MLflow copies in the working folder's own uv.lock
         )

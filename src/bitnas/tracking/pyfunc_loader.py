@@ -17,21 +17,21 @@ class ImageModel:
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """One row of label and probability for each image file, given as bytes or in base64."""
-        predictions = self._classifier.predict(map(_content, model_input.iloc[:, 0]))
+        images = model_input["image"].explode()  # MLflow packs {"image": [text, ...]} in one row.
+        predictions = self._classifier.predict(map(_content, images))
         if problems := [f"Image {each.error}" for each in predictions if each.error]:
             raise MlflowException.invalid_parameter_value("\n".join(problems))
         rows = [(each.label, each.probability) for each in predictions]
-        return pd.DataFrame(rows, columns=["label", "probability"], index=model_input.index)
+        return pd.DataFrame(rows, columns=["label", "probability"])
 
 
 def _content(image: bytes | str) -> bytes:
-    # Text is always base64, never a path: a request must not reach the server's files.
-    try:
-        return image if isinstance(image, bytes) else base64.b64decode(image)
-    except (TypeError, ValueError):
-        raise MlflowException.invalid_parameter_value(
-            "Give each image as the bytes of its file, or as those bytes in base64."
-        ) from None
+    """Always bytes: the classifier would take text for a path, on the server's own disk."""
+    content = image if isinstance(image, bytes) else str(image).encode()
+    try:  # MLflow decodes base64 for some request formats only. No image file is valid base64.
+        return base64.b64decode(b"".join(content.splitlines()), validate=True)
+    except ValueError:
+        return content
 
 
 def _load_pyfunc(folder: str) -> ImageModel:
