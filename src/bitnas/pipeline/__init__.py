@@ -1,0 +1,1 @@
+"""The DVC pipeline: its template, its parameters, and what each stage does."""

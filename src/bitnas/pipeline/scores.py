@@ -1,0 +1,44 @@
+"""A search's record as DVC's metrics and plots."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from bitnas.model.metrics import evaluate
+from bitnas.pipeline.results import SearchRecord, write_json
+
+_NO_CURVE = ((), (), ())
+
+
+def write_scores(record: SearchRecord, folder: Path) -> list[str]:
+    """Write the metrics and the plots' data, and return the scores in words."""
+    metrics: dict[str, float] = {"trials": record.trials, "parameters": record.parameters}
+    lines = ["There is no test split, so there is no test score."]
+    labels, probabilities = np.array(record.test_labels, int), np.array(record.test_probabilities)
+    if len(labels):
+        evaluation = evaluate(labels, probabilities, record.threshold, record.test_groups)
+        metrics |= evaluation.flat("test_")
+        lines = evaluation.lines()
+    write_json(folder / "metrics.json", metrics)
+
+    trials = range(1, len(record.best_so_far) + 1)
+    _write_plot(folder / "convergence.json", trial=trials, best_f1=record.best_so_far)
+    classes = np.array(record.classes)
+    predicted = classes[(probabilities >= record.threshold).astype(int)]
+    _write_plot(folder / "confusion.json", actual=classes[labels], predicted=predicted)
+    false_alarms, hits, _ = roc_curve(labels, probabilities) if len(labels) else _NO_CURVE
+    _write_plot(folder / "roc.json", false_positive_rate=false_alarms, recall=hits)
+    precision, recall, _ = (
+        precision_recall_curve(labels, probabilities, drop_intermediate=True)
+        if len(labels)
+        else _NO_CURVE
+    )
+    _write_plot(folder / "precision_recall.json", recall=recall, precision=precision)
+    return lines
+
+
+def _write_plot(file: Path, **columns: Iterable[object]) -> None:
+    rows = zip(*columns.values(), strict=True)
+    write_json(file, [dict(zip(columns, row, strict=True)) for row in rows])
