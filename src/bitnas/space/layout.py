@@ -1,0 +1,116 @@
+"""The layers that a design has on images of a given shape, and what they cost."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from bitnas.space.design import Design, Shape
+
+MIN_SIDE = 8
+MAX_WIDENING = 6
+
+
+@dataclass(frozen=True)
+class Layer:
+    kind: Literal["convolution", "pool", "dropout", "head", "dense", "output"]
+    source: Shape
+    shape: Shape
+    kernel: int = 1
+    stride: int = 1
+    residual: bool = False
+
+    @property
+    def weights(self) -> int:
+        if self.kind in ("convolution", "dense", "output"):
+            return self.source.channels * self.shape.channels * self.kernel**2
+        return 0
+
+    @property
+    def parameters(self) -> int:
+        """Weights, plus a batch norm's two numbers a filter or a dense layer's one a neuron."""
+        extra = {"convolution": 2, "dense": 1, "output": 1}.get(self.kind, 0)
+        return self.weights + extra * self.shape.channels
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.weights * self.shape.height * self.shape.width
+
+
+@dataclass(frozen=True)
+class Layout:
+    input: Shape
+    layers: tuple[Layer, ...]
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
+
+    @property
+    def flops(self) -> int:
+        """For one forward pass of one image, counting a multiply-add as two."""
+        return sum(layer.flops for layer in self.layers)
+
+    @property
+    def activations(self) -> int:
+        return sum(math.prod(layer.shape) for layer in self.layers)
+
+
+def lay_out(design: Design, image: Shape) -> Layout:
+    source = _input_shape(design, image)
+    return Layout(source, tuple(_layers(design, source)))
+
+
+def _input_shape(design: Design, image: Shape) -> Shape:
+    """About `resolution` squared pixels, and never more than the image has."""
+    if design.aspect == "square":
+        height, width = design.resolution, design.resolution
+    else:
+        scale = design.resolution / math.sqrt(image.height * image.width)
+        height, width = round(image.height * scale), round(image.width * scale)
+    return Shape(
+        image.channels,
+        min(image.height, max(MIN_SIDE, height)),
+        min(image.width, max(MIN_SIDE, width)),
+    )
+
+
+def _layers(design: Design, shape: Shape) -> Iterator[Layer]:
+    # Dropout follows the last hidden layers, where it disturbs batch norm the least.
+    first_dropout = design.conv_layers + design.dense_layers - design.dropout_layers + 1
+    pooled_after = [
+        max(1, pool * design.conv_layers // (design.pool_layers + 1))
+        for pool in range(1, design.pool_layers + 1)
+    ]
+    halvings = 0
+    for depth in range(1, design.conv_layers + 1):
+        layer = _convolution(design, shape, halvings, first=depth == 1)
+        yield layer
+        shape = layer.shape
+        for _ in range(pooled_after.count(depth)):
+            if min(shape.height, shape.width) >= 2:
+                height, width = ((side - 2) // design.pool_stride + 1 for side in shape[1:])
+                source, shape = shape, Shape(shape.channels, height, width)
+                yield Layer("pool", source, shape, kernel=2, stride=design.pool_stride)
+                halvings += design.pool_stride == 2
+        if depth >= first_dropout:
+            yield Layer("dropout", shape, shape)
+
+    features = {"flatten": math.prod(shape), "both": 2 * shape.channels}
+    source, shape = shape, Shape(features.get(design.head, shape.channels), 1, 1)
+    yield Layer("head", source, shape)
+
+    for depth in range(design.conv_layers + 1, design.conv_layers + design.dense_layers + 1):
+        source, shape = shape, Shape(design.neurons, 1, 1)
+        yield Layer("dense", source, shape)
+        if depth >= first_dropout:
+            yield Layer("dropout", shape, shape)
+    yield Layer("output", shape, Shape(1, 1, 1))
+
+
+def _convolution(design: Design, source: Shape, halvings: int, *, first: bool) -> Layer:
+    filters = round(design.filters * min(design.widening**halvings, MAX_WIDENING))
+    stride = design.stem_stride if first else 1
+    shape = Shape(filters, math.ceil(source.height / stride), math.ceil(source.width / stride))
+    residual = design.residual and source == shape
+    return Layer("convolution", source, shape, design.kernel_size, stride, residual)

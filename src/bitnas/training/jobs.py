@@ -1,0 +1,59 @@
+"""What a worker is asked to train, and what it answers. Small, and free of torch."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitnas.space import Design
+
+Rows = NDArray[np.int64]
+
+# The torch network and its ONNX graph must agree on these.
+NORM_EPSILON = 1e-5
+SPREAD_FLOOR = 0.02  # keeps a blank image's rounding noise from being blown up to full contrast
+
+
+class Fold(NamedTuple):
+    train: Rows
+    validation: Rows
+
+
+@dataclass(frozen=True)
+class Job:
+    """Train one design from scratch on each fold in turn."""
+
+    design: Design
+    labels: NDArray[np.uint8]
+    folds: tuple[Fold, ...]
+    epochs: float
+    seed: int
+    # For all folds together. A training that runs late shortens its schedule to end on time.
+    seconds: float | None = None
+    # Give up if, part way through the first fold, the validation AUC is under this.
+    least_auc: float | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    rows: Rows  # the validation rows of the folds that were trained
+    logits: NDArray[np.float32]
+    loss_curve: list[float]  # the first fold's mean training loss, an epoch
+    epochs: float  # done, a fold
+    seconds: float
+    early_auc: float | None  # at the point where `least_auc` applies
+    stopped_early: bool
+    weights: bytes  # the last fold's, as safetensors
+
+
+@dataclass(frozen=True)
+class Member:
+    """One trained network of the shipped ensemble."""
+
+    design: Design
+    weights: bytes
+
+
+class TrainingFailed(Exception):
+    """This design cannot be trained here; others may be."""

@@ -1,0 +1,179 @@
+"""The Lightning training of one job."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from safetensors.torch import save
+from torch import Tensor
+from torch.nn import functional
+from torch.optim import Optimizer
+
+from bitnas.space import Shape
+from bitnas.training.batches import batches, gather
+from bitnas.training.hardware import has_native_bfloat16
+from bitnas.training.jobs import Fold, Job, Trained, TrainingFailed
+from bitnas.training.network import Network
+from bitnas.training.optimisers import build_optimisers, rate_factor
+
+EARLY_CHECK = 0.4  # of the training
+EARLY_CHECK_IMAGES = 256
+STATISTICS_IMAGES = 256
+PREDICTION_BATCH = 64
+
+
+class Learner(LightningModule):
+    """Trains until its steps or its time are used up, whichever comes first."""
+
+    def __init__(
+        self,
+        network: Network,
+        steps: int,
+        epoch_steps: float,
+        seconds: float,
+        check: Callable[[], bool] | None,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.network = network
+        self.steps, self.epoch_steps, self.seconds = steps, epoch_steps, seconds
+        self.check = check
+        self.stopped_early = False
+        self.losses: list[Tensor] = []
+        self.loss_curve: list[float] = []
+        self.steps_done = 0
+        self.bfloat16 = has_native_bfloat16(network.mean.device)
+
+    def configure_optimizers(self) -> list[Optimizer]:
+        self.optimisers = build_optimisers(self.network)
+        return self.optimisers
+
+    def on_train_start(self) -> None:
+        self.started = time.monotonic()
+
+    def progress(self) -> float:
+        return max(self.steps_done / self.steps, (time.monotonic() - self.started) / self.seconds)
+
+    def training_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        inputs, targets = batch
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            logits = self.network(inputs)
+        loss = functional.binary_cross_entropy_with_logits(logits.float(), targets)
+        self.manual_backward(loss)
+        factor = rate_factor(self.network.design.optimiser, self.progress())
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = optimiser.defaults["lr"] * factor
+            optimiser.step()
+            optimiser.zero_grad()
+        self.steps_done += 1
+        self.losses.append(loss.detach())
+
+        progress = self.progress()
+        if self.check and progress >= EARLY_CHECK:
+            self.stopped_early, self.check = not self.check(), None
+        self.trainer.should_stop = self.stopped_early or progress >= 1
+        epoch_ended = self.steps_done >= (len(self.loss_curve) + 1) * self.epoch_steps
+        if epoch_ended or self.trainer.should_stop:
+            # The only place where the loop waits for a GPU.
+            self.loss_curve.append(torch.stack(self.losses).mean().item())
+            self.losses.clear()
+            if not math.isfinite(self.loss_curve[-1]):
+                raise TrainingFailed(f"the loss diverged in epoch {len(self.loss_curve)}")
+
+
+def train(job: Job, images: Tensor, device: torch.device) -> Trained:
+    """Run `job` on uint8 NHWC `images`, which may lie on `device` or on the CPU."""
+    started = time.monotonic()
+    deadline = started + (job.seconds or math.inf)
+    labels = torch.tensor(job.labels)
+    early_auc = None
+
+    def is_promising() -> bool:
+        nonlocal early_auc
+        rows = _spread(job.folds[0].validation, EARLY_CHECK_IMAGES)
+        early_auc = _auc(predict(network, images, rows), labels[rows])
+        return job.least_auc is None or not early_auc < job.least_auc
+
+    learners, logits = [], []
+    for index, fold in enumerate(job.folds):
+        torch.manual_seed(job.seed + index)
+        network = _fresh_network(job, images, fold, device)
+        epoch_steps = len(fold.train) / job.design.batch_size
+        # Predicting an image costs about a third of training on it.
+        predicting = len(fold.validation) * len(job.design.views) / 3
+        training_share = 1 / (1 + predicting / (job.epochs * len(fold.train)))
+        seconds = max((deadline - time.monotonic()) / (len(job.folds) - index), 1e-3)
+        learner = Learner(
+            network,
+            math.ceil(job.epochs * epoch_steps),
+            epoch_steps,
+            seconds * training_share,
+            is_promising if index == 0 and job.least_auc is not None else None,
+        )
+        _trainer(device).fit(learner, batches(network, images, labels, torch.tensor(fold.train)))
+        # Lightning hands the network back on the CPU.
+        logits.append(predict(network.to(device), images, torch.tensor(fold.validation)))
+        learners.append(learner)
+        if learner.stopped_early:
+            break
+
+    state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    if not all(value.isfinite().all() for value in (*logits, *state.values())):
+        raise TrainingFailed("the weights diverged")
+    return Trained(
+        rows=np.concatenate([fold.validation for fold in job.folds[: len(logits)]]),
+        logits=torch.cat(logits).numpy(),
+        loss_curve=learners[0].loss_curve,
+        epochs=min(job.epochs, learner.steps_done / learner.epoch_steps),
+        seconds=time.monotonic() - started,
+        early_auc=early_auc,
+        stopped_early=learner.stopped_early,
+        weights=save(state),
+    )
+
+
+@torch.no_grad()
+def predict(network: Network, images: Tensor, rows: Tensor) -> Tensor:
+    if not len(rows):
+        return torch.empty(0)
+    network.eval()
+    device = network.mean.device
+    logits = [
+        network.predict(gather(images, part, device)) for part in rows.split(PREDICTION_BATCH)
+    ]
+    network.train()
+    return torch.cat(logits).cpu()
+
+
+def _fresh_network(job: Job, images: Tensor, fold: Fold, device: torch.device) -> Network:
+    _, height, width, channels = images.shape
+    network = Network(job.design, Shape(channels, height, width))
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    sample = gather(images, _spread(fold.train, STATISTICS_IMAGES), device)
+    network.measure_input(network.resize(sample))
+    return network
+
+
+def _trainer(device: torch.device) -> Trainer:
+    return Trainer(
+        accelerator=device.type,
+        devices=[device.index or 0] if device.type == "cuda" else 1,
+        max_epochs=1,
+        barebones=True,
+        # Otherwise Lightning takes a SLURM allocation for a distributed training of its own.
+        plugins=[LightningEnvironment()],
+    )
+
+
+def _spread(rows: np.typing.NDArray[np.int64], most: int) -> Tensor:
+    return torch.tensor(rows[:: math.ceil(len(rows) / most)])
+
+
+def _auc(logits: Tensor, labels: Tensor) -> float:
+    margins = logits[labels == 1, None] - logits[None, labels == 0]
+    return (margins.sign().mean().item() + 1) / 2

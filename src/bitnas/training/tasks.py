@@ -1,0 +1,88 @@
+"""The functions that a worker process runs. They load torch there, not where they are sent from."""
+
+import logging
+import threading
+import warnings
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitnas.training.jobs import Job, Member, Trained
+
+if TYPE_CHECKING:
+    import torch
+
+# More processes than this on one card add memory, not speed.
+WORKERS_A_CARD = 4
+
+
+@dataclass
+class _Process:
+    device: "torch.device | None" = None
+    threads: int = 1
+    # torch has one random generator a process, so two jobs at once would not be repeatable.
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    images: dict[str, NDArray[np.uint8]] = field(default_factory=dict)
+    resident: "dict[str, torch.Tensor]" = field(default_factory=dict)
+
+
+_process = _Process()
+
+
+def set_up(device: str, worker: int, threads: int) -> int | None:
+    """Prepare this process. Returns how many workers its devices can use, if they set a limit."""
+    import torch
+
+    import bitnas.training.loop  # noqa: F401  The first job should not pay for this.
+    from bitnas.training.hardware import choose_device
+
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="lightning")
+    _process.device, _process.threads = choose_device(device, worker), threads
+    if _process.device.type == "cpu":
+        return None
+    return WORKERS_A_CARD * (1 if ":" in device else max(1, torch.cuda.device_count()))
+
+
+def hold(key: str, images: NDArray[np.uint8]) -> None:
+    """Keep images in a worker that cannot read them from the coordinator's disk."""
+    _process.images[key] = images
+
+
+def release(key: str) -> None:
+    _process.images.pop(key, None)
+    _process.resident.pop(key, None)
+
+
+def run_job(key: str, job: Job) -> Trained:
+    """Train on the images that `key` names: those given to `hold`, or else a .npy file."""
+    import torch
+
+    from bitnas.training.hardware import make_resident
+    from bitnas.training.loop import train
+
+    assert _process.device is not None, "set_up comes first"
+    with _process.turn:
+        torch.set_num_threads(_process.threads)
+        # Weights that decay towards zero would otherwise slow a CPU down many times over.
+        torch.set_flush_denormal(True)
+        if key not in _process.resident:
+            held = _process.images.get(key)
+            images = np.load(key, mmap_mode="c") if held is None else np.require(held, None, "W")
+            _process.resident[key] = make_resident(torch.from_numpy(images), _process.device)
+        try:
+            return train(job, _process.resident[key], _process.device)
+        finally:
+            # Other workers share the card, and the next design needs other sizes anyway.
+            torch.cuda.empty_cache()
+
+
+def explain(
+    member: Member, images: NDArray[np.uint8], called_positive: NDArray[np.bool_]
+) -> NDArray[np.float32]:
+    from bitnas.training.attention import grad_cam
+
+    with _process.turn:
+        return grad_cam(member, images, called_positive)
