@@ -22,3 +22,16 @@ TestFraction = Annotated[
 ]
 ImageSize = Annotated[int | None, Option(metavar="N", help="Resize every image to N x N pixels.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Name = Annotated[
+    str | None, Option(metavar="NAME", help="Of the experiment and the model. [default: DATA's]")
+]
+Seed = Annotated[int | None, Option(metavar="N", help="The test split ignores it. [default: 0]")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Trainings at once. [default: one a core]")
+]
+Device = Annotated[
+    str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps. [default: a GPU if any]")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster's workers.")
+]

@@ -1,0 +1,36 @@
+import os
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from bitnas.cli import options
+
+
+def compare(
+    data: options.Data,
+    runs: Annotated[int, Option(metavar="N", min=1, help="For each sampler.")] = 30,
+    trials: Annotated[int | None, Option(metavar="N", help="A run. [default: 200]")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="A trial. [default: 20]")] = None,
+    image_size: options.ImageSize = None,
+    name: options.Name = None,
+    labels: options.Labels = None,
+    positive: options.Positive = None,
+    group_pattern: options.GroupPattern = None,
+    test_fraction: options.TestFraction = None,
+    seed: options.Seed = None,
+    workers: options.Workers = None,
+    device: options.Device = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Compare the samplers as the paper does, with random search and TPE as controls."""
+    given = {option: value for option, value in locals().items() if option not in ("data", "runs")}
+    from bitnas.cli.live import live_progress
+
+    with live_progress() as observer:
+        from bitnas.coordinator import comparison
+        from bitnas.settings import SearchSettings
+
+        outcome = comparison.compare(data, SearchSettings.parse(**given), runs, observer)
+    print(outcome.markdown)
+    print(f"Tables and figure: {os.path.relpath(outcome.files[0].parent)}", file=sys.stderr)

@@ -1,0 +1,54 @@
+"""The time and trials of a search, and how the time is shared out."""
+
+import math
+import time
+from typing import NamedTuple
+
+# Of the time that is left once the workers are up. Finalists and refit hand back what they
+# will not need.
+EXPLORING, RETRYING, REFITTING = 0.4, 0.2, 0.4
+# For exporting, testing, reporting and registering.
+FINISHING_SECONDS = 3.5
+FINISHING_SHARE = 0.01
+# Without --time, the most that one training may cost, in seconds by the cost model.
+UNTIMED_TRIAL, UNTIMED_REFIT = 30.0, 180.0
+
+
+class Budget(NamedTuple):
+    seconds: float | None
+    trials: int | None
+
+    def covers(self, other: "Budget") -> bool:
+        pairs = zip(self, other, strict=True)
+        return all((mine or math.inf) >= (theirs or math.inf) for mine, theirs in pairs)
+
+
+class Clock:
+    """The time that a search has used, over all the commands that ran it."""
+
+    def __init__(self, budget: Budget, spent_before: float, started: float) -> None:
+        self.budget = budget
+        self.timed = budget.seconds is not None
+        self._origin = started - spent_before
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self._origin
+
+    @property
+    def left(self) -> float:
+        return max(0.0, (self.budget.seconds or math.inf) - self.spent)
+
+    @property
+    def left_to_train(self) -> float:
+        finishing = FINISHING_SECONDS + FINISHING_SHARE * min(self.budget.seconds or 0, 3600)
+        return max(0.0, self.left - finishing)
+
+
+def trial_seconds(training_seconds: float | None, workers: int, trials: int | None) -> float:
+    """A trial's time limit. A longer search has both more trials and longer ones."""
+    if training_seconds is None:
+        return UNTIMED_TRIAL
+    wanted = max(6.0, math.sqrt(training_seconds * workers) / 2, 3 * workers)
+    waves = max(1.0, min(wanted, trials or math.inf) / workers)
+    return EXPLORING * training_seconds / waves

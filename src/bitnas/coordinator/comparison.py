@@ -1,0 +1,115 @@
+"""The paper's comparison: every sampler, many runs, one pool of workers."""
+
+import threading
+import time
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from bitnas.coordinator.presets import preset_for, with_defaults
+from bitnas.coordinator.progress import Observer, Progress
+from bitnas.coordinator.result import SearchResult
+from bitnas.coordinator.venue import Venue, default_name, open_venue
+from bitnas.data.storage import digest
+from bitnas.settings import SamplerName, SearchSettings
+from bitnas.tracking.store import state_folder
+
+if TYPE_CHECKING:
+    from bitnas.report.comparison import Comparison
+
+
+class _Tally(Observer):
+    """Counts one run's trials, and stops the run when the comparison is interrupted."""
+
+    def __init__(self, stopping: threading.Event) -> None:
+        self._stopping = stopping
+        self.trials = 0
+
+    def say(self, message: str) -> None:
+        pass
+
+    def show(self, progress: Progress) -> None:
+        if self._stopping.is_set():
+            raise KeyboardInterrupt
+        self.trials = progress.trials
+
+
+def compare(source: Path, settings: SearchSettings, runs: int, observer: Observer) -> "Comparison":
+    """Run k of every sampler has the seed `settings.seed + k`, and so the same validation split."""
+    settings = with_defaults(settings.model_copy(update={"protocol": "paper"}))
+    name = settings.name or f"{default_name(source)}-comparison"
+    searches = [
+        settings.model_copy(update={"sampler": sampler, "seed": settings.seed + run})
+        for run in range(runs)
+        for sampler in get_args(SamplerName)
+    ]
+    with open_venue(source, name, settings, observer) as venue:
+        results = _conduct_all(venue, searches, observer)
+        return _publish(venue, settings, searches, results)
+
+
+def _conduct_all(
+    venue: Venue, searches: list[SearchSettings], observer: Observer
+) -> list[SearchResult]:
+    from bitnas.coordinator.conduct import conduct
+
+    stopping = threading.Event()
+    tallies = [_Tally(stopping) for _ in searches]
+    each = searches[0].trials or 0
+    futures: list[Future[SearchResult]] = []
+    # SA, ILS and TPE have one trial at a time, so only runs side by side keep the workers busy.
+    with ThreadPoolExecutor(len(searches)) as pool:
+        try:
+            while True:
+                running = [future for future in futures if not future.done()]
+                done = [future.result().trials for future in futures if future.done()]
+                if len(done) == len(searches):
+                    return [future.result() for future in futures]
+                if len(futures) < len(searches) and len(running) <= venue.workers.expected():
+                    search, tally = searches[len(futures)], tallies[len(futures)]
+                    now = time.monotonic()
+                    futures.append(pool.submit(conduct, venue, search, tally, now, publish=False))
+                    continue
+                trials = sum(done) + sum(tallies[futures.index(f)].trials for f in running)
+                phase = f"Comparing: {len(done)} of {len(searches)} runs"
+                observer.show(Progress(phase, trials, each * len(searches), None, None))
+                wait(running, 0.2, FIRST_EXCEPTION)
+        finally:
+            stopping.set()
+
+
+def _publish(
+    venue: Venue,
+    settings: SearchSettings,
+    searches: list[SearchSettings],
+    results: list[SearchResult],
+) -> "Comparison":
+    from bitnas.report.comparison import RunOutcome, write_comparison
+    from bitnas.tracking.runs import SearchRun
+
+    outcomes = [
+        RunOutcome(search.sampler, search.seed, result.best_so_far, result.test.get("test_f1"))
+        for search, result in zip(searches, results, strict=True)
+    ]
+    facts = {
+        "runs": len(searches) // len(get_args(SamplerName)),
+        "trials": settings.trials,
+        "epochs": preset_for(settings).fixed_epochs,
+        "image_size": settings.image_size,
+        "seed": settings.seed,
+    }
+    notes = [
+        "{runs} runs of each sampler, with {trials} trials of {epochs} epochs.".format(**facts),
+        "Fitness is F1 on the validation images. Each run's winner is tested once.",
+    ]
+    key = digest(*(result.run_id for result in results), repr(facts))
+    folder = state_folder() / "reports" / venue.name / f"comparison-{key[:8]}"
+    comparison = write_comparison(outcomes, folder, title=venue.name, notes=notes)
+    run = SearchRun.open(
+        venue.store, name=venue.name, key=key, title="comparison", params=facts, data=venue.record
+    )
+    run.log_summary(metrics=comparison.metrics)
+    for file in comparison.files:
+        run.log_file(file)
+    run.end("FINISHED")
+    return comparison

@@ -1,0 +1,118 @@
+"""One search from wherever it stands to its end."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from bitnas.coordinator.budget import Budget, Clock, trial_seconds
+from bitnas.coordinator.context import Context
+from bitnas.coordinator.exploration import Exploration
+from bitnas.coordinator.finals import hold_finals
+from bitnas.coordinator.folder import SearchFolder, claim
+from bitnas.coordinator.folds import plan_folds
+from bitnas.coordinator.presets import preset_for
+from bitnas.coordinator.progress import Observer
+from bitnas.coordinator.result import SearchResult
+from bitnas.coordinator.shipping import ship
+from bitnas.coordinator.study import Study
+from bitnas.coordinator.venue import Venue
+from bitnas.data.storage import digest
+from bitnas.errors import UserError
+from bitnas.settings import SearchSettings
+from bitnas.tracking.registry import Versions
+from bitnas.tracking.runs import SearchRun
+from bitnas.tracking.store import state_folder
+
+# The rest of the settings either leave the result alone, or show in the dataset's digest.
+_IDENTITY = {"seed", "sampler", "protocol", "epochs", "max_params", "min_recall", "image_size"}
+_LOGGED = _IDENTITY | {"test_fraction"}
+
+
+def conduct(
+    venue: Venue, settings: SearchSettings, observer: Observer, started: float, *, publish: bool
+) -> SearchResult:
+    identity = settings.model_dump_json(include=_IDENTITY)
+    key = digest(venue.dataset.digest, identity, str(publish))[:16]
+    budget = Budget(settings.time, settings.trials)
+    with claim(state_folder() / "studies" / venue.name, key, budget) as (folder, chosen):
+        if chosen.result and (result := _as_it_stands(chosen.result, venue)):
+            observer.say("This search has finished before. A larger --time or --trials extends it.")
+            return result
+        context = _open(venue, settings, folder, observer, started)
+        try:
+            if not folder.round.explored:
+                _explore(context)
+            champion = hold_finals(context)
+            result = ship(context, venue.dataset, venue.source, champion, publish=publish)
+            context.run.log_summary(metrics={"seconds": context.clock.spent})
+            context.run.end("FINISHED")
+        except BaseException as error:
+            context.run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        folder.round.result, folder.state.spent = result, context.clock.spent
+        folder.save()
+        return result
+
+
+def _as_it_stands(result: SearchResult, venue: Venue) -> SearchResult | None:
+    """A finished search's result today, or None if its version is not in this registry."""
+    if result.version is None or result.report is None:
+        return result
+    with suppress(UserError):
+        versions = Versions(venue.store, venue.name)
+        if result.version in versions.numbers:
+            # The project folder may have moved.
+            report = state_folder().joinpath(*result.report.parts[-3:])
+            return replace(result, champion=versions.champion == result.version, report=report)
+    return None
+
+
+def _open(
+    venue: Venue, settings: SearchSettings, folder: SearchFolder, observer: Observer, started: float
+) -> Context:
+    preset = preset_for(settings)
+    study = Study(folder.journal, preset, settings.sampler, settings.seed)
+    run = SearchRun.open(
+        venue.store,
+        name=venue.name,
+        key=folder.state.id,
+        title=f"{settings.sampler} seed {settings.seed}, {datetime.now():%Y-%m-%d %H:%M}",
+        params=settings.model_dump(include=_LOGGED)
+        | {"positive": venue.dataset.classes[1], "dataset_digest": venue.dataset.digest},
+        data=venue.record,
+    )
+    # Tags, since a larger budget extends this same run and parameters cannot change.
+    run.log_summary(tags={"time": str(settings.time), "trials": str(settings.trials)})
+    if study.finished:
+        observer.say(f"Resuming after {len(study.finished)} trials.")
+    for trial in study.finished:
+        run.log_trial(trial.record())
+    clock = Clock(folder.round.budget, folder.state.spent, started)
+    development = venue.dataset.development
+    return Context(
+        settings, preset, development, folder, study, clock, venue.workers, run, observer
+    )
+
+
+def _explore(context: Context) -> None:
+    state, current = context.folder.state, context.folder.round
+    context.wait_for_workers()
+    if context.clock.timed and current.training_seconds is None:
+        current.training_seconds = max(context.clock.left_to_train, 1.0)
+    if state.folds is None:
+        state.folds = _affordable_folds(context)
+    context.enter("Searching")
+    Exploration(context).run()
+    current.explored = True
+
+
+def _affordable_folds(context: Context) -> int:
+    """How many folds a trial has time for, judged by a short training of the first design."""
+    if not context.preset.starts:
+        return 1
+    seconds = trial_seconds(
+        context.folder.round.training_seconds, context.workers.expected(), context.settings.trials
+    )
+    one_fold = plan_folds(context.development, context.preset, context.settings.seed, 1).trial
+    short = replace(context.preset.starts[0], length=0.4)
+    return max(1, int(seconds / context.full_seconds(short, one_fold)))

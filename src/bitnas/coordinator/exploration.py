@@ -1,0 +1,219 @@
+"""The search proper: ask the sampler, train on the workers, tell it the result."""
+
+import hashlib
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bitnas.coordinator.budget import trial_seconds
+from bitnas.coordinator.context import Context
+from bitnas.coordinator.dispatch import Answer
+from bitnas.coordinator.finals import seconds_for_finals
+from bitnas.coordinator.trial import Trial, ranked
+from bitnas.errors import BitnasError
+from bitnas.space import Design, lay_out, shrink
+from bitnas.training.jobs import Job, TrainingFailed
+
+# A design is cut down until this share of an ordinary training fits in a trial.
+LEAST_LENGTH = 1 / 6
+# The length given to designs whose trial ends before their own length could matter.
+STANDARD_LENGTH = 2.0
+TRIALS_BEFORE_STOPPING_EARLY = 4
+FAILURES_BEFORE_GIVING_UP = 30
+LEAST_BATCH = 6
+
+
+@dataclass
+class _Asked:
+    number: int
+    bits: dict[str, int]
+    design: Design
+    key: str
+    started: float
+
+
+class Exploration:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._study = context.study
+        self._results = {
+            trial.key: trial for trial in self._study.finished if trial.outcome != "cached"
+        }
+        # The first of each list is being trained; the others are repeats that wait for it.
+        self._waiting: dict[str, list[_Asked]] = {}
+        self._queue: list[_Asked] = []
+        self._bars: dict[int, float | None] = {}
+        self._leaders = self._ranked()
+        # The sampler then sees results in an order that does not depend on timing.
+        self._in_batches = context.preset.faithful or not context.clock.timed
+
+    def run(self) -> None:
+        dispatcher = self._context.dispatcher
+        for number, bits in self._study.interrupted():
+            self._admit(number, bits)
+        while self._waiting or self._wants_more():
+            if self._in_batches and not self._waiting:
+                self._ask_batch()
+            elif self._queue and dispatcher.has_room:
+                self._start(self._queue.pop(0))
+            elif not self._in_batches and dispatcher.has_room and self._wants_more():
+                self._admit(*self._study.ask())
+            else:
+                dispatcher.wait()
+            self._context.tick()
+        if not self._leaders:
+            errors = [trial.error for trial in self._study.finished]
+            raise BitnasError(
+                f"None of the {len(errors)} trials could be trained. "
+                f"The commonest reason: {max(errors, key=errors.count)}."
+            )
+
+    def _wants_more(self) -> bool:
+        if self._study.asked >= (self._context.settings.trials or math.inf):
+            return False
+        if not self._leaders:
+            # However short the time, there has to be a model.
+            hopeless = len(self._study.finished) >= FAILURES_BEFORE_GIVING_UP
+            if hopeless or not self._waiting:
+                return not hopeless
+        shortest = 0 if self._context.preset.fixed_epochs else self._trial_seconds() / 3
+        return self._window() > shortest
+
+    def _window(self) -> float:
+        """The seconds until the finals have to start."""
+        context = self._context
+        if not context.clock.timed:
+            return math.inf
+        designs = [trial.design for trial in self._leaders]
+        return context.clock.left_to_train - seconds_for_finals(context, designs)
+
+    def _trial_seconds(self) -> float:
+        context = self._context
+        if context.preset.fixed_epochs:
+            return math.inf
+        seconds = context.folder.round.training_seconds
+        return trial_seconds(seconds, context.workers.expected(), context.settings.trials)
+
+    def _ask_batch(self) -> None:
+        context = self._context
+        if context.preset.faithful:
+            count = self._study.independent_trials()
+        else:
+            count = max(LEAST_BATCH, 2 * context.workers.expected())
+        if context.settings.trials:
+            count = min(count, context.settings.trials - self._study.asked)
+        for number, bits in [self._study.ask() for _ in range(count)]:
+            self._admit(number, bits)
+        # The dearest go first, so that no straggler is left to run alone.
+        self._queue.sort(key=lambda asked: -context.full_seconds(asked.design, context.folds.trial))
+
+    def _admit(self, number: int, bits: dict[str, int]) -> None:
+        design = self._fit(self._context.preset.space.decode(bits))
+        asked = _Asked(number, bits, design, self._key(design), time.time())
+        if asked.key in self._results:
+            self._repeat(asked)
+        elif asked.key in self._waiting:
+            self._waiting[asked.key].append(asked)
+        else:
+            self._waiting[asked.key] = [asked]
+            self._queue.append(asked)
+            self._bars[number] = self._early_bar()
+
+    def _fit(self, design: Design) -> Design:
+        """The design, cut down to the size limit and to what a trial has time for."""
+        context, seconds = self._context, self._trial_seconds()
+        epochs = context.full_epochs(replace(design, length=LEAST_LENGTH))
+        images = epochs * sum(len(fold.train) for fold in context.folds.trial)
+        design = shrink(
+            design,
+            context.image,
+            parameters=context.settings.max_params or math.inf,
+            seconds=seconds / context.pace() / images,
+            keep_resolution=context.settings.image_size is not None,
+        )
+        if context.full_seconds(design, context.folds.trial) > seconds:
+            design = replace(design, length=STANDARD_LENGTH)
+        return design
+
+    def _key(self, design: Design) -> str:
+        """Names the training: designs that differ only in what has no effect share a key."""
+        training = (
+            lay_out(design, self._context.image),
+            self._context.full_epochs(design),
+            *(design.batch_size, design.learning_rate, design.optimiser, design.weight_decay),
+            *(design.augmentation, design.normalisation, design.head, design.label_smoothing),
+        )
+        return hashlib.sha256(repr(training).encode()).hexdigest()[:16]
+
+    def _early_bar(self) -> float | None:
+        """Hopeless means over twice the ranking errors that good trials had at the same point."""
+        if self._context.preset.fixed_epochs:
+            return None
+        known = [t.early_auc for t in self._study.finished if t.early_auc is not None]
+        if len(known) < TRIALS_BEFORE_STOPPING_EARLY:
+            return 0.0
+        return float(1 - 2 * (1 - np.quantile(known, 0.75)) - 0.01)
+
+    def _start(self, asked: _Asked) -> None:
+        context = self._context
+        seconds = min(self._trial_seconds(), max(self._window(), 0.01))
+        asked.started = time.time()
+        least_auc = self._bars.pop(asked.number)
+        job = context.job(asked.design, context.folds.trial, seconds, asked.key, least_auc)
+        context.dispatcher.start(job, partial(self._finish, asked, job))
+
+    def _finish(self, asked: _Asked, job: Job, answer: Answer) -> None:
+        context = self._context
+        layout = lay_out(asked.design, context.image)
+        size = {"parameters": layout.parameters, "flops": layout.flops}
+        facts: dict[str, Any]
+        if isinstance(answer, TrainingFailed):
+            facts = {"outcome": "failed", "fitness": None, "metrics": size, "error": str(answer)}
+        else:
+            fitness, metrics = context.assess(answer.rows, answer.logits)
+            facts = {
+                "outcome": "stopped early" if answer.stopped_early else "trained",
+                "fitness": fitness,
+                "metrics": metrics | size | {"seconds": answer.seconds, "epochs": answer.epochs},
+                "loss_curve": answer.loss_curve,
+                "early_auc": answer.early_auc,
+            }
+            if not answer.stopped_early:
+                modelled = context.model_seconds(asked.design, job.folds, answer.epochs)
+                facts["pace"] = answer.seconds / modelled
+                context.folder.keep(f"trial-{asked.number}", answer)
+        trial = self._results[asked.key] = Trial(**vars(asked), **facts, ended=time.time())
+        self._tell(trial)
+        for repeat in self._waiting.pop(asked.key)[1:]:
+            self._repeat(repeat)
+
+        earlier, self._leaders = self._leaders, self._ranked()
+        for beaten in (*earlier, trial):
+            if beaten not in self._leaders:
+                context.folder.discard(f"trial-{beaten.number}")
+
+    def _repeat(self, asked: _Asked) -> None:
+        first = self._results[asked.key]
+        failed = first.outcome == "failed"
+        self._tell(
+            Trial(
+                **vars(asked),
+                outcome="failed" if failed else "cached",
+                fitness=first.fitness,
+                metrics=first.metrics | {"seconds": 0.0},
+                loss_curve=first.loss_curve,
+                error=first.error,
+                ended=time.time(),
+            )
+        )
+
+    def _tell(self, trial: Trial) -> None:
+        self._study.tell(trial)
+        self._context.run.log_trial(trial.record())
+
+    def _ranked(self) -> list[Trial]:
+        return ranked(self._study.finished)[: max(1, self._context.preset.finalists)]

@@ -1,0 +1,203 @@
+"""From the best trials to the networks that are shipped: retry, choose, refit, calibrate."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle, islice
+
+import numpy as np
+
+from bitnas.coordinator.budget import REFITTING, RETRYING, UNTIMED_REFIT, UNTIMED_TRIAL
+from bitnas.coordinator.context import Context
+from bitnas.coordinator.dispatch import Answer
+from bitnas.coordinator.trial import Trial, ranked
+from bitnas.errors import BitnasError
+from bitnas.model.calibration import Calibration, Logits
+from bitnas.space import Design, Shape, lay_out
+from bitnas.training.jobs import Fold, Member, Rows, Trained
+
+# More members are added only while the model stays this cheap: a sixth of a ResNet-18's
+# FLOPs at 128 pixels.
+ENSEMBLE_FLOPS = 200e6
+UNTIMED_MEMBERS = 2
+_MARGIN = 1.1  # on estimates of time
+# A training that time cut to under this share of its trial's epochs is not used.
+_LEAST_EPOCHS = 0.5
+
+
+@dataclass(frozen=True)
+class Champion:
+    winner: Trial
+    members: list[Member]
+    calibration: Calibration
+    rows: Rows  # of the out-of-fold predictions
+    logits: Logits
+
+
+@dataclass(frozen=True)
+class _Finalist:
+    trial: Trial
+    weights: bytes
+    rows: Rows
+    logits: Logits
+
+
+def size_of(designs: list[Design], image: Shape) -> tuple[int, int]:
+    """The parameters of an ensemble, and its FLOPs for one image."""
+    layouts = [lay_out(design, image) for design in designs]
+    flops = (len(design.views) * each.flops for design, each in zip(designs, layouts, strict=True))
+    return sum(layout.parameters for layout in layouts), sum(flops)
+
+
+def seconds_for_finals(context: Context, leaders: list[Design]) -> float:
+    """The time to set aside: the finals' share, or less if these designs need less."""
+    if not context.preset.finalists:
+        return 0.0
+    total = context.folder.round.training_seconds or 0.0
+    retrying, refitting = RETRYING * total, REFITTING * total
+    if leaders:
+        retry = _needed(context, leaders, context.folds.retry, context.preset.finalists)
+        refit = _needed(context, leaders, (context.folds.everything,), context.preset.members)
+        retrying, refitting = min(retrying, retry), min(refitting, refit)
+    return retrying + refitting
+
+
+def hold_finals(context: Context) -> Champion:
+    context.enter("Retrying the finalists")
+    finalists = _retry(context, ranked(context.study.finished))
+    finalists.sort(key=lambda finalist: -context.assess(finalist.rows, finalist.logits)[0])
+    # Two different designs make different mistakes, so a pair often beats the better one.
+    team = max(
+        (finalists[:1], finalists[:2]),
+        key=lambda team: context.assess(team[0].rows, _mean_logits(team))[0],
+    )
+
+    context.enter("Refitting the winner")
+    refitted = _refit(context, team)
+    if refitted:
+        members = [member for member, _ in refitted]
+        team = [finalist for _, finalist in refitted]
+    else:
+        members, team = [Member(team[0].trial.design, team[0].weights)], team[:1]
+
+    rows, logits = team[0].rows, _mean_logits(team)
+    calibration = context.calibrate(rows, logits)
+    if context.settings.min_recall:
+        labels = context.development.labels[rows]
+        calibration = calibration.with_recall(context.settings.min_recall, logits, labels)
+    return Champion(team[0].trial, members, calibration, rows, logits)
+
+
+def _retry(context: Context, trials: list[Trial]) -> list[_Finalist]:
+    """Score the best trials again on other folds, where their luck does not follow them."""
+    state = context.folder.round
+    if state.finalists is None:
+        count = max(1, context.preset.finalists)
+        if context.clock.timed and count > 1:
+            # Fewer finalists are better than retries shorter than the trials were.
+            took = max(trial.metrics["seconds"] for trial in trials[:count])
+            waves = int(_retry_seconds(context) / took)
+            count = min(count, max(2, waves * context.workers.expected()) if waves else 1)
+        state.finalists = [trial.number for trial in trials[:count]]
+    trials = [trial for trial in trials if trial.number in state.finalists]
+
+    firsts = [context.folder.kept(f"trial-{trial.number}") for trial in trials]
+    retries: list[Trained | None] = [None] * len(trials)
+    if len(trials) > 1 and context.folds.retry:
+        named = {f"retry-{trial.number}": trial for trial in trials}
+        retries = _train_all(context, named, context.folds.retry, _retry_seconds(context))
+    finalists = []
+    for trial, first, retry in zip(trials, firsts, retries, strict=True):
+        if first and (retry or not any(retries)):
+            runs = [first, retry] if retry else [first]
+            rows = np.concatenate([run.rows for run in runs])
+            logits = np.concatenate([run.logits for run in runs])
+            finalists.append(_Finalist(trial, first.weights, rows, logits))
+    if not finalists:
+        raise BitnasError(f"Files are missing from {context.folder.path}. Delete it to start over.")
+    return finalists
+
+
+def _retry_seconds(context: Context) -> float:
+    if not context.clock.timed:
+        return UNTIMED_TRIAL
+    left = context.clock.left_to_train
+    leaders = [trial.design for trial in ranked(context.study.finished)[: context.preset.finalists]]
+    refit = _needed(context, leaders, (context.folds.everything,), context.preset.members)
+    return max(left * RETRYING / (RETRYING + REFITTING), left - refit)
+
+
+def _refit(context: Context, team: list[_Finalist]) -> list[tuple[Member, _Finalist]]:
+    """Train on every development image, as many members as time and size allow."""
+    state, folds = context.folder.round, (context.folds.everything,)
+    if state.members is None:
+        state.members = _member_count(context, team)
+    chosen = list(islice(cycle(team), state.members))
+    named = {f"refit-{k}-{each.trial.number}": each.trial for k, each in enumerate(chosen)}
+    seconds = context.clock.left_to_train if context.clock.timed else UNTIMED_REFIT
+    return [
+        (Member(finalist.trial.design, trained.weights), finalist)
+        for finalist, trained in zip(
+            chosen, _train_all(context, named, folds, seconds), strict=True
+        )
+        if trained
+    ]
+
+
+def _member_count(context: Context, team: list[_Finalist]) -> int:
+    if not context.preset.finalists:
+        return 0
+    designs = [finalist.trial.design for finalist in team]
+    count = UNTIMED_MEMBERS
+    if context.clock.timed:
+        wave = _needed(context, designs, (context.folds.everything,), 1)
+        count = context.workers.expected() * max(1, round(context.clock.left_to_train / wave))
+    count = min(count, context.preset.members)
+    while count > 1:
+        parameters, flops = size_of(list(islice(cycle(designs), count)), context.image)
+        if parameters <= (context.settings.max_params or math.inf) and flops <= ENSEMBLE_FLOPS:
+            break
+        count -= 1
+    return count
+
+
+def _train_all(
+    context: Context, trials: dict[str, Trial], folds: tuple[Fold, ...], seconds: float
+) -> list[Trained | None]:
+    """Train what an earlier command has not. With a time limit, `seconds` is for all of them."""
+    folder, dispatcher = context.folder, context.dispatcher
+    names = {name: f"round-{len(folder.state.rounds)}-{name}" for name in trials}
+    missing = [name for name in trials if folder.kept(names[name]) is None]
+    folder.save()
+    deadline = context.clock.spent + seconds
+
+    def keep(name: str, answer: Answer) -> None:
+        least_epochs = _LEAST_EPOCHS * trials[name].metrics["epochs"]
+        if isinstance(answer, Trained) and answer.epochs >= least_epochs:
+            folder.keep(names[name], answer)
+
+    while missing or dispatcher.busy:
+        if missing and dispatcher.has_room:
+            if context.clock.timed:
+                seconds = max(deadline - context.clock.spent, 0.01) / _waves(context, len(missing))
+            name = missing.pop(0)
+            job = context.job(trials[name].design, folds, seconds, name)
+            dispatcher.start(job, partial(keep, name))
+        else:
+            dispatcher.wait()
+    return [folder.kept(name) for name in names.values()]
+
+
+def _needed(context: Context, designs: list[Design], folds: tuple[Fold, ...], jobs: int) -> float:
+    """The time for so many full trainings of the dearest of these designs."""
+    dearest = max(context.full_seconds(design, folds) for design in designs)
+    return _MARGIN * dearest * _waves(context, jobs)
+
+
+def _waves(context: Context, jobs: int) -> int:
+    return math.ceil(jobs / context.workers.expected())
+
+
+def _mean_logits(team: list[_Finalist]) -> Logits:
+    logits: Logits = np.mean([finalist.logits for finalist in team], axis=0)
+    return logits

@@ -1,0 +1,124 @@
+"""What a search keeps on disk so that it can be resumed: mlruns/studies/NAME/KEY-N/."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+from safetensors.numpy import load, save
+
+from bitnas.coordinator.budget import Budget
+from bitnas.coordinator.result import SearchResult
+from bitnas.data.storage import replacing
+from bitnas.errors import UserError
+from bitnas.training.jobs import Trained
+
+FORMAT_VERSION = 1
+
+
+class Round(BaseModel):
+    """One budget's pass from exploring to registering. A larger budget adds a round."""
+
+    budget: Budget
+    training_seconds: float | None = None  # what was left when its first trial could start
+    explored: bool = False
+    finalists: list[int] | None = None  # trial numbers
+    members: int | None = None
+    result: SearchResult | None = None
+
+
+class State(BaseModel):
+    format: int = FORMAT_VERSION
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    spent: float = 0.0
+    folds: int | None = None  # the most that a trial may use; fixed, so that trials compare
+    rounds: list[Round]
+
+
+class SearchFolder:
+    def __init__(self, path: Path, state: State) -> None:
+        self.path = path
+        self.state = state
+        self.journal = path / "journal.log"
+
+    @property
+    def round(self) -> Round:
+        return self.state.rounds[-1]
+
+    def save(self) -> None:
+        self.path.mkdir(exist_ok=True)
+        with replacing(self.path / "state.json") as file:
+            file.write(self.state.model_dump_json().encode())
+
+    def keep(self, name: str, trained: Trained) -> None:
+        facts = asdict(trained)
+        arrays = {field: facts.pop(field) for field in ("rows", "logits")}
+        arrays["weights"] = np.frombuffer(facts.pop("weights"), np.uint8)
+        arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+        with replacing(self._file(name)) as file:
+            file.write(save(arrays))
+
+    def kept(self, name: str) -> Trained | None:
+        if not self._file(name).exists():
+            return None
+        arrays = load(self._file(name).read_bytes())
+        facts = json.loads(arrays["facts"].tobytes())
+        weights = arrays["weights"].tobytes()
+        return Trained(rows=arrays["rows"], logits=arrays["logits"], weights=weights, **facts)
+
+    def discard(self, name: str) -> None:
+        self._file(name).unlink(missing_ok=True)
+
+    def _file(self, name: str) -> Path:
+        return self.path / f"{name}.safetensors"
+
+
+@contextmanager
+def claim(studies: Path, key: str, budget: Budget) -> Iterator[tuple[SearchFolder, Round]]:
+    """Lock the search with this data and these settings that `budget` resumes or extends.
+
+    There is a new one if `budget` is smaller than that of every earlier search.
+    """
+    studies.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(studies / f"{key}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"This search is already running under the name {studies.name}. "
+            "Wait for it, or give this one another --name."
+        ) from None
+    try:
+        folder, chosen = _choose(studies, key, budget)
+        folder.save()
+        yield folder, chosen
+    finally:
+        lock.release()
+
+
+def _choose(studies: Path, key: str, budget: Budget) -> tuple[SearchFolder, Round]:
+    folders = [_read(file) for file in sorted(studies.glob(f"{key}-*/state.json"))]
+    for folder in folders:
+        for known in folder.state.rounds:
+            if known.budget == budget and (known.result or known is folder.round):
+                return folder, known
+    smaller = [folder for folder in folders if budget.covers(folder.round.budget)]
+    if smaller:
+        folder = max(smaller, key=lambda folder: folder.state.spent)
+        folder.state.rounds.append(Round(budget=budget))
+    else:
+        path = studies / f"{key}-{uuid.uuid4().hex[:6]}"
+        folder = SearchFolder(path, State(rounds=[Round(budget=budget)]))
+    return folder, folder.round
+
+
+def _read(file: Path) -> SearchFolder:
+    content = json.loads(file.read_bytes())
+    if content["format"] > FORMAT_VERSION:
+        raise UserError(f"{file.parent} was written by a newer bitnas. Upgrade bitnas.")
+    return SearchFolder(file.parent, State.model_validate(content))

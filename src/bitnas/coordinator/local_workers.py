@@ -1,0 +1,186 @@
+"""Long-lived worker processes on this machine, each replaced if it dies or hangs."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import psutil
+
+from bitnas.coordinator.workers import Workers
+from bitnas.data.dataset import Part
+from bitnas.errors import BitnasError
+from bitnas.model.threads import CORES
+from bitnas.training import tasks
+from bitnas.training.jobs import TrainingFailed
+
+T = TypeVar("T")
+
+# A worker with a task that uses no processor time for this long is hung.
+STALL_SECONDS = 15
+MEMORY_A_WORKER = 2**30
+START_ATTEMPTS = 3
+# By default glibc hands each large tensor back to the kernel, and pays page faults for the next.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+
+
+class _Process:
+    def __init__(self, threads: int) -> None:
+        environment = {
+            **_KEEP_MEMORY,
+            **os.environ,
+            "OMP_NUM_THREADS": str(threads),
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        }
+        self._child = psutil.Popen(
+            [sys.executable, "-P", "-m", "bitnas.coordinator.worker_process"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is for the coordinator to act on.
+        )
+        self.task: Future[Any] | None = None
+        self.alive = True
+        self._cause = "the worker process died; it may have run out of memory"
+        self._processor_seconds = 0.0
+        self._stalled_checks = 0
+
+    def call(self, function: Callable[[], T]) -> T:
+        try:
+            pickle.dump(function, self._child.stdin)
+            self._child.stdin.flush()
+            answer: T = pickle.load(self._child.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self.alive = False
+            raise TrainingFailed(self._cause) from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def kill_if_stalled(self) -> None:
+        """Called once a second. Counting calls, not time, forgives a suspended machine."""
+        with suppress(psutil.Error):
+            used = sum(self._child.cpu_times()[:2])
+            stalled = self.task is not None and used == self._processor_seconds
+            self._stalled_checks = self._stalled_checks + 1 if stalled else 0
+            self._processor_seconds = used
+        if self._stalled_checks >= STALL_SECONDS:
+            self._cause = "the worker process hung"
+            self.kill()
+
+    def kill(self) -> None:
+        with suppress(psutil.Error):
+            self._child.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self._child.wait()
+        with suppress(OSError), self._child.stdout:
+            self._child.stdin.close()
+
+
+class LocalWorkers(Workers):
+    def __init__(self, count: int | None, device: str, *, one_thread: bool) -> None:
+        """Without a `count`, as many as the cores, the memory and any GPUs have room for."""
+        room = psutil.virtual_memory().available // MEMORY_A_WORKER
+        self._count = count or max(1, min(CORES, room))
+        self._count_is_fixed = count is not None
+        self._threads = 1 if one_thread else max(1, CORES // self._count)
+        self._device = device
+        self._queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._processes: dict[int, _Process] = {}
+        self._ready: set[int] = set()
+        self._failure: BitnasError | None = None
+        self._closed = threading.Event()
+        self._keepers = [
+            threading.Thread(target=self._keep_worker, args=[index], daemon=True)
+            for index in range(self._count)
+        ]
+        for thread in (*self._keepers, threading.Thread(target=self._watch, daemon=True)):
+            thread.start()
+
+    def share(self, part: Part) -> str:
+        return str(part.path)
+
+    def ready(self) -> int:
+        if self._failure:
+            raise self._failure
+        return len(self._ready)
+
+    def expected(self) -> int:
+        return self._count
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        self._queue.put((future, partial(fn, *args, **kwargs)))
+        return future
+
+    def abandon(self, future: Future[Any]) -> None:
+        if not future.cancel():
+            for process in list(self._processes.values()):
+                if process.task is future:
+                    process.kill()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._failure = BitnasError("The workers were shut down.")
+        self._closed.set()
+        for process in list(self._processes.values()):
+            process.kill()
+        for _ in self._keepers:
+            self._queue.put(None)
+        for keeper in self._keepers:
+            keeper.join()
+
+    def _keep_worker(self, index: int) -> None:
+        failed_starts = 0
+        while not self._closed.is_set() and index < self._count:
+            process = self._processes[index] = _Process(self._threads)
+            try:
+                if not self._closed.is_set():
+                    self._start(index, process)
+                    failed_starts = 0
+                    self._serve(index, process)
+            except (TrainingFailed, BitnasError) as error:
+                failed_starts += 1
+                if process.alive or failed_starts == START_ATTEMPTS:
+                    problem = BitnasError(f"A worker could not start: {error}")
+                    self._failure = error if isinstance(error, BitnasError) else problem
+                    return
+            finally:
+                self._ready.discard(index)
+                process.close()
+
+    def _start(self, index: int, process: _Process) -> None:
+        useful = process.call(partial(tasks.set_up, self._device, index, self._threads))
+        if useful and not self._count_is_fixed:
+            self._count = min(self._count, useful)
+
+    def _serve(self, index: int, process: _Process) -> None:
+        while process.alive and index < self._count and not self._closed.is_set():
+            self._ready.add(index)
+            if (item := self._queue.get()) is None:
+                return
+            future, call = item
+            if future.set_running_or_notify_cancel():
+                process.task = future
+                try:
+                    future.set_result(process.call(call))
+                except (TrainingFailed, BitnasError) as error:
+                    if not process.alive:
+                        self._ready.discard(index)
+                    future.set_exception(error)
+                process.task = None
+
+    def _watch(self) -> None:
+        while not self._closed.wait(1):
+            for process in list(self._processes.values()):
+                process.kill_if_stalled()

@@ -1,0 +1,36 @@
+"""`bitnas.search`."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from bitnas.coordinator.presets import with_defaults
+from bitnas.coordinator.progress import Observer
+from bitnas.coordinator.result import SearchResult
+from bitnas.coordinator.venue import default_name, open_venue
+from bitnas.settings import SearchSettings
+
+
+def search(data: str | os.PathLike[str], **options: Any) -> SearchResult:
+    """Search, train the winner, test it once and register it.
+
+    `data` is a folder, zip or .npz. The options are those of `bitnas search`, with `_` for `-`.
+    Calling it again with the same arguments resumes the search, or returns its result.
+
+        result = bitnas.search("xrays/", positive="PNEUMONIA", time="10m")
+        bitnas.load(result.name).predict(["new.jpeg"])
+    """
+    return run_search(Path(data), SearchSettings.parse(**options), Observer(), time.monotonic())
+
+
+def run_search(
+    source: Path, settings: SearchSettings, observer: Observer, started: float
+) -> SearchResult:
+    """`started` is the `time.monotonic()` from which the time limit counts."""
+    settings = with_defaults(settings)
+    with open_venue(source, settings.name or default_name(source), settings, observer) as venue:
+        # Only now, so that Optuna and Matplotlib load while the workers load torch.
+        from bitnas.coordinator.conduct import conduct
+
+        return conduct(venue, settings, observer, started, publish=True)
