@@ -89,8 +89,8 @@ def test_the_page_states_the_scores_and_counts_it_was_given():
     f1 = summary.evaluation.metrics["f1"]
     assert f"F1 0.837 on 100 test images 95% interval {f1.low:.3f} to {f1.high:.3f}" in text
     assert "would score F1 0.571" in text
-    assert "is sound 50 cleared, 83.3% of the row 10 falsely flagged" in text
-    assert "is cracked 4 missed, 10.0% of the row 36 found" in text
+    assert "is sound 50 cleared (83.3%) 10 falsely flagged" in text
+    assert "is cracked 4 missed (10.0%) 36 found" in text
     assert "made 14 mistakes" in text
     assert "Not shown to beat guessing" not in text
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import wilcoxon
 
 from bitnas.report.ranking import hold_contests, holm, runs_needed
 from bitnas.report.verdict import verdict
@@ -30,6 +31,14 @@ def test_signed_ranks_worked_by_hand():
     assert (contest.wins, contest.ties, contest.losses) == (5, 1, 1)
     assert contest.p == pytest.approx(6 / 64)
     assert contest.better is None
+
+
+@pytest.mark.parametrize(("runs", "spread"), [(5, 3), (7, 2), (8, 4), (30, 10**8)])
+def test_p_agrees_with_scipy_where_scipy_is_exact(runs, spread):
+    differences = np.random.default_rng(runs).integers(-spread, 2 * spread, runs)
+    bumda = dict(enumerate((differences / spread).tolist()))
+    (contest,) = hold_contests({"bumda": bumda, "random": dict.fromkeys(bumda, 0)})
+    assert contest.p == pytest.approx(wilcoxon(differences).pvalue)
 
 
 def test_the_better_sampler_is_the_one_the_ranks_favour_even_if_one_crash_sinks_its_mean():

@@ -155,9 +155,9 @@ def _markdown(
             ]
     if any(contests.values()):
         blocks.append(
-            "Wilcoxon's two-sided signed-rank test on runs paired by seed, with Holm's correction "
-            f"over the rows of each table, at the {LEVEL:.0%} level. A pair that cannot be told "
-            "apart is not shown to be equal: more runs might separate it."
+            "Wilcoxon's exact two-sided signed-rank test on runs paired by seed, with Holm's "
+            f"correction over the rows of each table, at the {LEVEL:.0%} level. A pair that "
+            "cannot be told apart is not shown to be equal: more runs might separate it."
         )
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -8,7 +8,7 @@ every further pair would make the correction stricter for all.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy.stats import rankdata
 
 LEVEL = 0.05
 Scores = dict[str, dict[int, float]]  # by sampler, then by run
@@ -77,8 +77,14 @@ def _differences(first: dict[int, float], second: dict[int, float]) -> list[floa
 
 
 def _signed_rank_test(differences: list[float]) -> tuple[float, bool]:
-    """The two-sided p-value, and whether the ranks favour the first sampler."""
+    """The exact two-sided p-value, and whether the ranks favour the first sampler.
+
+    F1 scores tie often, and with ties SciPy's test approximates, or takes seconds.
+    """
     unequal = np.array([difference for difference in differences if difference])
-    signed_ranks = np.sign(unequal) * stats.rankdata(np.abs(unequal))
-    p = float(stats.wilcoxon(unequal).pvalue) if len(unequal) > 1 else 1.0
-    return p, bool(signed_ranks.sum() > 0)
+    ranks = (2 * rankdata(np.abs(unequal))).astype(int)  # doubled, since ties give halves
+    won, lost = ranks[unequal > 0].sum(), ranks[unequal < 0].sum()
+    chance_of_sum = np.ones(1)  # if a coin decided who wins each run
+    for rank in ranks:
+        chance_of_sum = (np.pad(chance_of_sum, (0, rank)) + np.pad(chance_of_sum, (rank, 0))) / 2
+    return min(1.0, 2 * float(chance_of_sum[: min(won, lost) + 1].sum())), bool(won > lost)

@@ -48,7 +48,7 @@ class SearchSummary:
     layers: list[Layer]
     design: dict[str, object]  # the winner's decoded fields
     members: int
-    parameters: int
+    parameters: int  # of the whole model, like flops
     flops: int
     bit_probabilities: list[dict[str, float]]  # one a generation
     mistakes: list[Mistake]  # worst first; empty keeps every image and file name off the page
