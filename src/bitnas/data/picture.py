@@ -55,6 +55,10 @@ def is_dicom(content: bytes) -> bool:
     return content[DICOM_PREFIX_LENGTH - 4 : DICOM_PREFIX_LENGTH] == b"DICM"
 
 
+def is_lossy(content: bytes) -> bool:
+    return content.startswith((b"\xff\xd8", b"RIFF"))  # JPEG, WebP
+
+
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ImageError(_TOO_LARGE)

@@ -15,7 +15,15 @@ from PIL import Image
 
 from bitnas.data.files import ImageFile
 from bitnas.data.fingerprint import fingerprint, pack, unpack, without_false_colour
-from bitnas.data.picture import DeepPicture, Header, ImageError, Range, decode, read_header
+from bitnas.data.picture import (
+    DeepPicture,
+    Header,
+    ImageError,
+    Range,
+    decode,
+    is_lossy,
+    read_header,
+)
 from bitnas.data.preprocessing import Preprocessing, stretch, to_eight_bits, with_channels
 from bitnas.data.storage import Cache, digest, locked, replacing
 from bitnas.data.threads import map_in_threads
@@ -41,7 +49,7 @@ class Decoded:
     image_id: str
     pixels_hash: str
     has_colour: bool
-    aspect: float
+    is_lossy: bool
     outline: str  # hex
 
 
@@ -125,7 +133,7 @@ def _decode(rule: Preprocessing, job: tuple[Surveyed, str]) -> tuple[bytes, Entr
     if isinstance(picture, DeepPicture) and not picture.stated_range:
         image_id = digest(picture.values.astype("<f4").tobytes())  # The rule must not change it.
     pixels = pack(stretched)
-    record = [image_id, digest(pixels), has_colour, full.width / full.height, outline.hex()]
+    record = [image_id, digest(pixels), has_colour, is_lossy(content), outline.hex()]
     entries = {f"{key}:pixels": pixels, f"{key}:thumbnail": pack(thumbnail)}
     return json.dumps(record).encode(), entries
 
