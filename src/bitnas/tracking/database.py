@@ -6,8 +6,9 @@ are rewritten when it turns up in another. Importing this module does not import
 
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
 from bitnas.errors import UserError
@@ -36,7 +37,7 @@ def prepare(database: Path) -> None:
         database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{database}.lock"):
             if not _has_tables(database):
-                _create(database)
+                _write_whole(database, _blank_database())
     with connect(database) as connection:
         if _home(connection) != database.parent:
             _settle(connection, database.parent)
@@ -58,20 +59,35 @@ def _has_tables(database: Path) -> bool:
     return database.exists() and database.stat().st_size > 0
 
 
-def _create(database: Path) -> None:
-    """Run MLflow's migrations in memory, which spares them the disk, and publish the result."""
+def _blank_database() -> bytes:
+    """MLflow's empty tables. Its migrations take over a second, so they run once a machine."""
+    from mlflow import __version__
+    from platformdirs import user_cache_path
+
+    cached = user_cache_path("bitnas") / f"blank-mlflow-{__version__}.db"
+    with suppress(OSError):
+        return cached.read_bytes()
+
     from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import StaticPool, create_engine
 
     with closing(sqlite3.connect(":memory:")) as memory:
         _initialize_tables(create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool))
         content = memory.serialize()
-    draft = database.with_name(f"{database.name}.draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(database)
+    with suppress(OSError):
+        _write_whole(cached, content)
+    return content
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
 
 
 def _home(connection: sqlite3.Connection) -> Path | None:

@@ -6,7 +6,7 @@ with SQLite alone.
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,9 +64,24 @@ def no_such_model(name: str, known: Iterable[str]) -> UserError:
     return UserError(f"There is no model called {name!r}. {advice}")
 
 
-def no_such_version(name: str, number: int, known: Iterable[int]) -> UserError:
-    numbers = ", ".join(map(str, sorted(known))) or "none"
-    return UserError(f"{name} has no version {number}. Its versions are: {numbers}.")
+def choose_version(
+    name: str, which: int | str, known: Iterable[int], aliases: Mapping[str, int] | None = None
+) -> int:
+    """The version that a number or an alias stands for."""
+    numbers = sorted(known)
+    if not numbers:
+        raise UserError(f"{name} has no versions. Run `bitnas search` to make one.")
+    if isinstance(which, int):
+        if which not in numbers:
+            listed = ", ".join(map(str, numbers))
+            raise UserError(f"{name} has no version {which}. Its versions are: {listed}.")
+        return which
+    if which == "latest":
+        return numbers[-1]
+    if aliases and which in aliases:
+        return aliases[which]
+    fix = f", or run `bitnas promote {name}`" if which == CHAMPION else ""
+    raise UserError(f"{name} has no {which}. Name a version, as in {name}/{numbers[-1]}{fix}.")
 
 
 @contextmanager
@@ -111,22 +126,6 @@ def _graph_or_uri(uri: str) -> Path | str:
     return Path(re.sub(r"^/(?=[A-Za-z]:/)", "", folder)) / GRAPH_FILE  # Windows has /C:/...
 
 
-def _choose(name: str, which: int | str, numbers: Iterable[int], aliases: dict[str, int]) -> int:
-    numbers = sorted(numbers)
-    if isinstance(which, int):
-        if which not in numbers:
-            raise no_such_version(name, which, numbers)
-        return which
-    if which in aliases:
-        return aliases[which]
-    if not numbers:
-        raise UserError(f"{name} has no versions. Run `bitnas search` to make one.")
-    if which == "latest":
-        return numbers[-1]
-    fix = f", or run `bitnas promote {name}`" if which == CHAMPION else ""
-    raise UserError(f"{name} has no {which}. Name a version, as in {name}/{numbers[-1]}{fix}.")
-
-
 def _ask_file(file: Path, name: str, which: int | str) -> tuple[int, str]:
     _require(file, name)
     try:
@@ -145,7 +144,7 @@ def _ask_file(file: Path, name: str, which: int | str) -> tuple[int, str]:
             aliases = ask(
                 "SELECT alias, version FROM registered_model_aliases WHERE name=?", [name]
             )
-            number = _choose(name, which, sources, dict(aliases))
+            number = choose_version(name, which, sources, dict(aliases))
             uri = sources[number]
             if uri.startswith("runs:/"):
                 run_id, _, place = uri.removeprefix("runs:/").partition("/")
@@ -164,7 +163,9 @@ def _ask_server(name: str, which: int | str) -> tuple[int, str]:
         with ignoring("RESOURCE_DOES_NOT_EXIST"):
             aliases = {k: int(v) for k, v in client.get_registered_model(name).aliases.items()}
             versions = client.search_model_versions(f"name = '{name}'")
-            number = _choose(name, which, (int(found.version) for found in versions), aliases)
+            number = choose_version(
+                name, which, (int(found.version) for found in versions), aliases
+            )
             return number, client.get_model_version_download_uri(name, str(number))
         raise no_such_model(name, [model.name for model in client.search_registered_models()])
 

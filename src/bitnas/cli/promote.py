@@ -1,0 +1,37 @@
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from bitnas.cli.options import GroupPattern, Json, Labels, Positive
+
+
+def promote(
+    name: Annotated[str, Argument(metavar="NAME", help="The registered model.")],
+    version: Annotated[
+        int | None, Option(metavar="N", help="The candidate. [default: the newest]")
+    ] = None,
+    data: Annotated[
+        Path | None, Option(help="Compare on these images, not on the stored test predictions.")
+    ] = None,
+    labels: Labels = None,
+    positive: Positive = None,
+    group_pattern: GroupPattern = None,
+    force: Annotated[bool, Option("--force", help="Promote whatever the comparison says.")] = False,
+    rollback: Annotated[bool, Option("--rollback", help="Undo the last promotion.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Make a version the champion, if it is at least as good. Exits 1 on a refusal."""
+    from bitnas.coordinator import promotion
+    from bitnas.settings import DataSettings
+
+    settings = DataSettings.parse(labels=labels, positive=positive, group_pattern=group_pattern)
+    verdict = promotion.promote(
+        name, version=version, data=data, settings=settings, force=force, rollback=rollback
+    )
+    print(json.dumps(verdict.as_json()) if as_json else verdict)
+    if verdict.refused:
+        print("--force promotes it all the same.", file=sys.stderr)
+        raise Exit(1)

@@ -1,0 +1,110 @@
+"""MLflow's UI on the local store, served from this one process."""
+
+import json
+import logging
+import os
+import socket
+import sys
+import warnings
+import webbrowser
+from pathlib import Path
+from urllib.parse import urlencode
+
+import uvicorn
+from mlflow.entities import RunInfo
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp
+
+from bitnas.errors import UserError
+from bitnas.tracking.loading import INTERACTIVE_PATIENCE_SECONDS
+from bitnas.tracking.runs import KEY_TAG
+from bitnas.tracking.store import Store, state_folder
+
+
+def run_ui(port: int) -> None:
+    """Serve on loopback until interrupted. A tracking server has its own UI, which is opened."""
+    store = Store.open(INTERACTIVE_PATIENCE_SECONDS)
+    if store.address.startswith(("http://", "https://")):
+        _show(f"{store.address.rstrip('/')}/{_route(_latest_search(store))}")
+        return
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on port {port}: {error.strerror}. Choose another --port."
+        ) from None
+    with listener:
+        # Without the lifespan, MLflow starts no job runners and tidies up after no other server.
+        config = uvicorn.Config(
+            _application(store), lifespan="off", log_level="error", timeout_graceful_shutdown=1
+        )
+        _show(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        print("Ctrl-C stops the UI.", file=sys.stderr)
+        uvicorn.Server(config).run([listener])
+
+
+def _application(store: Store) -> ASGIApp:
+    with warnings.catch_warnings(action="ignore"):  # MLflow's own use of deprecated libraries
+        os.environ.update(_server_settings(store))
+        from mlflow.server import app as flask_app
+        from mlflow.server.fastapi_app import create_fastapi_app
+
+    # The page tries out optional features, and each refusal would be logged here as an error.
+    logging.getLogger("mlflow.server.handlers").setLevel(logging.CRITICAL)
+    page = Path(str(flask_app.static_folder), "index.html").read_text(encoding="utf-8")
+    script = Path(__file__).with_name("first_view.js").read_text(encoding="utf-8")
+
+    def index(request: Request) -> HTMLResponse:
+        run = _latest_search(store)
+        arguments = [_route(run), *([run.experiment_id, run.run_id] if run else [])]
+        opening = f"<script>{script}firstView(...{json.dumps(arguments)})</script>"
+        return HTMLResponse(page.replace("<head>", f"<head>{opening}", 1))
+
+    application = create_fastapi_app()
+    application.router.routes[:0] = [
+        Route("/", index),
+        # The assistant looks for language models to send the runs to.
+        Mount("/ajax-api/3.0/mlflow/assistant", Response(status_code=404)),
+    ]
+    return application
+
+
+def _server_settings(store: Store) -> dict[str, str]:
+    """MLflow's application reads its settings from the environment, as it is imported."""
+    return {
+        "_MLFLOW_SERVER_FILE_STORE": store.uri,
+        "_MLFLOW_SERVER_REGISTRY_STORE": store.uri,
+        "_MLFLOW_SERVER_ARTIFACT_ROOT": state_folder().as_uri(),
+        "MLFLOW_TRACKING_URI": store.uri,  # for the handlers that resolve runs:/ themselves
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_MODEL_CATALOG_URI": "",  # or it is fetched from GitHub
+    }
+
+
+def _latest_search(store: Store) -> RunInfo | None:
+    def find() -> RunInfo | None:
+        experiments = [each.experiment_id for each in store.client.search_experiments()]
+        runs = store.client.search_runs(experiments, f"tags.`{KEY_TAG}` != ''", max_results=1)
+        return runs[0].info if runs else None
+
+    return store.call(find)
+
+
+def _route(search: RunInfo | None) -> str:
+    """The UI's page of that search's experiment, with the best trials first."""
+    if search is None:
+        return "#/experiments"
+    view = {"workflowType": "machine_learning", "orderByKey": "metrics.`f1`", "orderByAsc": "false"}
+    return f"#/experiments/{search.experiment_id}/runs?{urlencode(view)}"
+
+
+def _show(url: str) -> None:
+    print(url, flush=True)
+    # Without a desktop, Python would start a text browser in this terminal.
+    desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    if desktop and sys.stdout.isatty():
+        webbrowser.open(url)

@@ -1,0 +1,80 @@
+"""The versions of a registered model, and the moves of its `champion` alias."""
+
+from datetime import UTC, datetime
+
+from mlflow.entities.model_registry import ModelVersion
+
+from bitnas.errors import UserError
+from bitnas.tracking.loading import CHAMPION, choose_version, load, no_such_model
+from bitnas.tracking.store import Store, ignoring
+
+_EARLIER_CHAMPIONS = "bitnas.earlier_champions"
+
+
+class Versions:
+    """Each move of `champion` is written on the versions it concerns."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store = store
+        self._name = name
+        self.champion, self._versions = store.call(self._read)
+
+    @property
+    def numbers(self) -> list[int]:
+        return sorted(self._versions)
+
+    def choose(self, version: int | None) -> int:
+        """`version` if it exists; for None, the newest."""
+        return choose_version(self._name, "latest" if version is None else version, self.numbers)
+
+    def promote(self, version: int, reason: str) -> None:
+        earlier = [] if self.champion is None else [*self._earlier_champions(), self.champion]
+        self._move(version, earlier, reason)
+
+    def roll_back(self) -> int:
+        """Undo the latest promotion not yet undone, and return the champion that comes back."""
+        earlier = self._earlier_champions()
+        while earlier:
+            version = earlier.pop()
+            if version in self._versions and version != self.champion:
+                load(f"{self._name}/{version}")  # The champion must always be a model that runs.
+                self._move(version, earlier, "rolled back")
+                return version
+        raise UserError(f"{self._name} has no earlier champion to go back to.")
+
+    def _read(self) -> tuple[int | None, dict[int, ModelVersion]]:
+        client = self._store.client
+        with ignoring("RESOURCE_DOES_NOT_EXIST"):
+            champion = client.get_registered_model(self._name).aliases.get(CHAMPION)
+            found = client.search_model_versions(f"name = '{self._name}'")
+            return None if champion is None else int(champion), {int(v.version): v for v in found}
+        raise no_such_model(self._name, [model.name for model in client.search_registered_models()])
+
+    def _earlier_champions(self) -> list[int]:
+        if self.champion is None:
+            return []
+        tags = self._versions[self.champion].tags
+        return [int(number) for number in tags.get(_EARLIER_CHAMPIONS, "").split()]
+
+    def _move(self, version: int, earlier: list[int], reason: str) -> None:
+        client = self._store.client
+        move = f"move {datetime.now(UTC):%Y-%m-%d %H.%M.%S.%f}"[:-3]
+        replaced = "" if self.champion is None else f" in place of version {self.champion}"
+        history = " ".join(map(str, earlier))
+
+        def tag(number: int, key: str, value: str) -> None:
+            client.set_model_version_tag(self._name, str(number), key, value)
+
+        def write() -> None:
+            # The way back is stored before the alias moves, so that it is never missing.
+            if history:
+                tag(version, _EARLIER_CHAMPIONS, history)
+            elif _EARLIER_CHAMPIONS in self._versions[version].tags:
+                client.delete_model_version_tag(self._name, str(version), _EARLIER_CHAMPIONS)
+            client.set_registered_model_alias(self._name, CHAMPION, str(version))
+            tag(version, move, f"became champion{replaced}: {reason}")
+            if self.champion is not None:
+                tag(self.champion, move, f"gave way to version {version}: {reason}")
+
+        self._store.call(write)
+        self.champion, self._versions = self._store.call(self._read)

@@ -1,0 +1,114 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import f1_score
+
+import bitnas
+from bitnas.coordinator.evaluation import evaluate_model
+from bitnas.data.prepare import prepare
+from bitnas.errors import UserError
+from bitnas.settings import DataSettings
+from bitnas.tracking.provenance import Provenance
+from tests.support import write_class_folders
+from tests.tracking.tools import add_version, open_run, run_here
+
+PLAIN = DataSettings()
+BY_PATIENT = DataSettings(group_pattern=r"_(\d{3})")  # Ten images a patient.
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write_class_folders(Path("data"), per_class=50)
+
+
+def train_on(data, settings=PLAIN):
+    """Register a model as if a search had trained it on `data`."""
+    dataset = prepare(data, settings, state=Path("mlruns").resolve(), name=None)
+    seen = dataset.development
+    add_version(open_run(), provenance=Provenance(seen.image_ids, seen.group_ids, [], [], [], []))
+    return dataset
+
+
+def test_on_the_searchs_own_data_only_its_test_images_are_scored(data):
+    dataset = train_on(data)
+    scored = evaluate_model("xray", data, PLAIN)
+    assert sorted(scored.names) == sorted(dataset.test.names)
+    assert scored.left_out == len(dataset.development.names)
+
+    predictions = bitnas.load("xray").predict([data / name for name in scored.names])
+    truth = [name.startswith("positive") for name in scored.names]
+    assert scored.labels.tolist() == truth
+    assert scored.probabilities.tolist() == [each.probability for each in predictions]
+    expected = f1_score(truth, [each.label == "positive" for each in predictions])
+    assert scored.evaluation.metrics["f1"].value == pytest.approx(expected)
+
+
+def test_a_training_image_is_known_under_another_name_and_format(data):
+    seen = train_on(data).development
+    new = write_class_folders(Path("new"), per_class=5, seed=1)
+    Image.open(data / seen.names[0]).save(new / "negative/renamed.bmp")
+    scored = evaluate_model("xray", new, PLAIN)
+    assert (len(scored.names), scored.left_out) == (10, 1)
+    assert "negative/renamed.bmp" not in scored.names
+
+
+def test_new_images_of_a_trained_group_are_left_out(data):
+    dataset = train_on(data, BY_PATIENT)
+    new = write_class_folders(Path("new"), per_class=60, seed=1)
+    patients = lambda names: {name[-8:-5] for name in names}  # noqa: E731
+    scored = evaluate_model("xray", new, BY_PATIENT)
+    assert patients(scored.names) == patients(dataset.test.names) | {"010", "011"}
+    assert "--group-pattern" not in " ".join(scored.scope)
+    assert "--group-pattern" in " ".join(evaluate_model("xray", new, PLAIN).scope)
+
+
+def test_the_datas_own_test_split_is_what_gets_scored(data):
+    train_on(data)
+    write_class_folders(Path("split/train"), per_class=8, seed=1)
+    write_class_folders(Path("split/test"), per_class=3, seed=2)
+    scored = evaluate_model("xray", Path("split"), PLAIN)
+    assert "all 6 images in the test split of split" in scored.scope[0]
+
+
+def test_nothing_left_to_score_is_an_error(data):
+    dataset = train_on(data)
+    for label, message in ((1, "no 'positive' images to score"), (0, "no images to score")):
+        for name in np.array(dataset.test.names)[dataset.test.labels == label]:
+            (data / name).unlink()
+        with pytest.raises(UserError, match=f"{message}.*xray/1 trained on"):
+            evaluate_model("xray", data, PLAIN)
+
+
+def test_an_exported_file_is_scored_with_a_warning(data):
+    train_on(data)
+    bitnas.load("xray").export("exported.onnx")
+    scored = evaluate_model("exported.onnx", data, PLAIN)
+    assert len(scored.names) == 100
+    assert "no record of its training images" in scored.scope[-1]
+
+
+def test_the_command_takes_labels_and_prints_json(data, capsys):
+    train_on(data)
+    new = write_class_folders(Path("new"), per_class=10, seed=1)
+    Path("flat").mkdir()
+    rows = [f"{Path(shutil.copy(p, 'flat')).name},{p.parent.name}" for p in sorted(new.glob("*/*"))]
+    Path("labels.csv").write_text("\n".join(["image,label", *rows[1:]]))
+
+    assert run_here("evaluate", "xray", "flat", "--labels", "labels.csv", "--json") == 0
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    assert (result["model"], result["images"], result["positives"]) == ("xray/1", 19, 10)
+    assert result["f1_low"] < result["f1"] <= result["f1_high"]
+    assert "Scored xray/1 on all 19 images in flat" in err
+    assert "Skipped 1 that" in err
+
+    assert run_here("evaluate", "xray", "data") == 0
+    out, err = capsys.readouterr()
+    assert out.startswith("F1 ")
+    assert "Left out 80 that it trained on" in err
+    assert run_here("evaluate", "nothing", "data") == 2

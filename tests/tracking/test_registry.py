@@ -1,0 +1,122 @@
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import mlflow
+import pandas as pd
+import pytest
+from PIL import Image
+
+import bitnas
+from bitnas.errors import BitnasError, UserError
+from bitnas.tracking.loading import load_with_provenance
+from bitnas.tracking.registry import Registered
+from tests.tracking.tools import DATA, add_version, open_run
+
+
+def test_only_the_first_version_becomes_champion_and_a_key_registers_once():
+    run = open_run()
+    run.git_commit = "c" * 40
+    assert add_version(run) == add_version(run) == Registered(1, champion=True)
+    assert add_version(run, "two") == add_version(run, "two") == Registered(2, champion=False)
+    version = run.store.client.get_model_version("xray", "2")
+    assert (version.run_id, version.description) == (run.run_id, "Tells positive from negative.")
+    expected = {"dvc_hash": DATA.dvc_hash, "data_digest": DATA.digest, "git_commit": "c" * 40}
+    assert version.tags.items() >= (expected | {"test_f1": "0.875"}).items()
+
+
+def test_stock_mlflow_runs_the_champion(monkeypatch):
+    run = open_run()
+    add_version(run)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", run.store.uri)
+    Image.new("L", (20, 20), 80).save(png := io.BytesIO(), "PNG")
+    model = mlflow.pyfunc.load_model("models:/xray@champion")
+    answer = model.predict(pd.DataFrame({"image": [png.getvalue()]}))
+    assert answer["label"].tolist() == ["positive"]
+    assert answer["probability"][0] == pytest.approx(0.8808, abs=1e-4)
+
+
+def test_an_interrupted_registration_is_finished_by_the_rerun(project):
+    run = open_run()
+    (project / "mlruns/artifacts").write_text("in the way of the upload")
+    with pytest.raises(BitnasError):
+        add_version(run)
+    with pytest.raises(UserError, match="has no versions"):
+        bitnas.load("xray")
+    (project / "mlruns/artifacts").unlink()
+    assert add_version(run) == Registered(1, champion=True)
+
+    # As after a kill between creating the version and naming it champion.
+    run.store.client.delete_registered_model_alias("xray", "champion")
+    assert add_version(run) == Registered(1, champion=True)
+
+
+def test_deleted_versions_and_models_do_not_wedge_the_name():
+    run = open_run()
+    add_version(run)
+    run.store.client.delete_model_version("xray", "1")
+    with pytest.raises(UserError, match="has no versions"):
+        bitnas.load("xray/1")
+    assert add_version(run) == Registered(2, champion=True)
+    run.store.client.delete_registered_model("xray")
+    assert add_version(run, threshold=0.25) == Registered(1, champion=True)
+    assert bitnas.load("xray").card.threshold == 0.25
+
+
+def test_every_way_to_name_a_model(project):
+    run = open_run()
+    add_version(run, threshold=0.25)
+    add_version(run, "two", threshold=0.75)
+    run.store.client.set_registered_model_alias("xray", "staging", "2")
+    source = run.store.client.get_model_version("xray", "2").source
+    folder = next(project.rglob(source.rpartition("/")[2]))
+    (project / "xray").mkdir()  # The data folder often has the model's name.
+    shutil.copy(folder / "model.onnx", "exported.onnx")
+
+    for model in ("xray", "xray/1", "xray@champion", "models:/xray@champion", "models:/xray/1"):
+        assert load_with_provenance(model).title == "xray/1"
+        assert bitnas.load(model).card.threshold == 0.25
+    second = ["xray/2", "xray@staging", "models:/xray/latest", source, str(folder), folder.as_uri()]
+    for model in second:
+        stored = load_with_provenance(model)
+        assert stored.classifier.card.threshold == 0.75
+        assert stored.provenance is not None
+    assert bitnas.load(project / "exported.onnx").card.threshold == 0.75
+    assert load_with_provenance("exported.onnx").provenance is None
+
+    for model, message in {
+        "xrays": "no model called 'xrays'. The registered models are: xray",
+        "it's": 'no model called "it\'s"',
+        "xray/3": "no version 3. Its versions are: 1, 2",
+        "xray@best": "has no best",
+        "gone.onnx": "no file gone.onnx",
+        "a/b/c": "is not a model",
+        "": "is not a model",
+        f"runs:/{'0' * 32}/model": "has nothing at",
+    }.items():
+        with pytest.raises(UserError, match=message):
+            bitnas.load(model)
+
+    record = json.loads((folder / "provenance.json").read_text())
+    (folder / "provenance.json").write_text(json.dumps(record | {"format": 2}))
+    with pytest.raises(UserError, match="newer bitnas"):
+        load_with_provenance("xray/2")
+    shutil.rmtree(folder)
+    with pytest.raises(UserError, match="files are gone"):
+        bitnas.load("xray/2")
+
+
+def test_looking_for_a_model_creates_no_store(project):
+    with pytest.raises(UserError, match="folder where you ran"):
+        bitnas.load("xray")
+    assert list(project.iterdir()) == []
+
+
+def test_loading_imports_nothing_heavy():
+    add_version(open_run())
+    script = "import sys, bitnas; bitnas.load('xray'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "onnxruntime" in modules
+    assert not {"mlflow", "torch", "sqlalchemy", "pandas"} & set(modules)

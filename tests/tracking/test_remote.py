@@ -1,0 +1,140 @@
+"""Against a real `mlflow server` on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import httpx
+import mlflow
+import pytest
+
+import bitnas
+from bitnas.errors import BitnasError, UserError
+from bitnas.tracking.store import Store
+from tests.support import free_port
+from tests.tracking.tools import add_version, children, open_run, run_here, trial
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def start(self):
+        options = f"--backend-store-uri sqlite:///runs.db --workers 1 --port {self.port}"
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", *options.split()],
+            cwd=self.folder,
+            env=os.environ
+            | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def wait(self):
+        while self.process.poll() is None:
+            with suppress(httpx.TransportError):
+                return httpx.get(f"{self.url}/health").raise_for_status()
+            time.sleep(0.2)
+        pytest.fail("the MLflow server did not start")
+
+    def kill(self):
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+@pytest.fixture(scope="module")
+def _server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("server"))
+    server.start()
+    try:
+        server.wait()
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def server(_server):
+    with patch.dict(os.environ, MLFLOW_TRACKING_URI=_server.url):
+        yield _server
+
+
+def test_every_command_works_and_nothing_private_is_sent(server, project, capfd):
+    params = {"seed": 0, "labels": "ward 7.csv", "group_pattern": "ward", "data": Path("ward")}
+    run = open_run(params=params)
+    assert run.store.remote
+    run.log_trial(trial(0))
+    run.log_trial(trial(1, error=f"OSError: cannot read '{project}/my ward/p.png'"))
+    add_version(run, threshold=0.25)
+    add_version(run, "two", threshold=0.75)
+    run.end("FINISHED")
+    assert capfd.readouterr() == ("", "")
+    assert children(run)[1].data.tags["error"] == "OSError: cannot read [path left out]"
+
+    assert bitnas.load("xray").card.threshold == 0.25
+    assert run_here("promote", "xray") == 1
+    assert run_here("promote", "xray", "--force") == 0
+    assert bitnas.load("models:/xray@champion").card.threshold == 0.75
+    assert run_here("promote", "xray", "--rollback") == 0
+    assert bitnas.load("xray").card.threshold == 0.25
+    assert mlflow.pyfunc.load_model("models:/xray@champion").metadata.signature
+    for model in ("nothing", "xray/3", "it's"):
+        with pytest.raises(UserError):
+            bitnas.load(model)
+    capfd.readouterr()
+    assert run_here("ui") == 0
+    assert capfd.readouterr().out.startswith(f"{server.url}/#/experiments/1/runs?")
+
+    assert list(project.iterdir()) == []
+    received = b"".join(path.read_bytes() for path in server.folder.rglob("*") if path.is_file())
+    assert b"trial 0001" in received
+    for private in ("ward 7", "my ward", "p.png", str(project), str(Path(bitnas.__file__).parent)):
+        assert private.encode() not in received
+    assert run.store.client.get_run(run.run_id).data.params == {"seed": "0"}
+
+
+def test_a_deleted_experiment_frees_its_name(server):
+    first = open_run("deleted")
+    first.store.client.delete_experiment(
+        first.store.client.get_experiment_by_name("deleted").experiment_id
+    )
+    assert open_run("deleted").run_id != first.run_id
+
+
+def test_a_server_that_goes_down_and_comes_back_loses_nothing(server, caplog):
+    patient = open_run("outage", store=Store.open(patience=300))
+    impatient = open_run("outage", key="second", store=Store.open(patience=0.5))
+    interrupted = open_run("outage", key="third")
+    for number in range(6):
+        patient.log_trial(trial(number))
+    while not children(patient):
+        time.sleep(0.01)
+    server.kill()
+    try:
+        for number in range(6, 12):
+            patient.log_trial(trial(number))
+        impatient.log_trial(trial(0))
+        with pytest.raises(BitnasError, match=f"{server.url} did not answer.*same command again"):
+            impatient.end("FINISHED")
+        interrupted.log_trial(trial(0))
+        interrupted.end("KILLED")  # Returns although nothing can be written.
+    finally:
+        server.start()
+    patient.end("FINISHED")
+    found = [(c.info.run_name, c.info.status, len(c.data.metrics)) for c in children(patient)]
+    assert found == [(f"trial {number:04}", "FINISHED", 2) for number in range(12)]
+    assert "does not answer" in caplog.text
+
+
+def test_a_password_stays_out_of_messages():
+    with patch.dict(os.environ, MLFLOW_TRACKING_URI=f"http://me:hunter2@127.0.0.1:{free_port()}"):
+        with pytest.raises(BitnasError, match="did not answer") as failure:
+            open_run(store=Store.open(patience=0))
+        assert "hunter2" not in str(failure.value)

@@ -1,0 +1,156 @@
+import os
+import resource
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+
+import mlflow
+import pytest
+
+import bitnas
+from bitnas.errors import BitnasError, UserError
+from bitnas.tracking.store import Store
+from tests.tracking.tools import Process, add_version, children, open_run, trial
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_leaves_mlflows_global_state_alone():
+    before = dict(os.environ)
+    uri_was_set = mlflow.is_tracking_uri_set()
+    run = open_run()
+    add_version(run)
+    run.end("FINISHED")
+    assert mlflow.active_run() is None
+    assert mlflow.is_tracking_uri_set() == uri_was_set
+    assert {name for name in os.environ.keys() - before if "MLFLOW" in name} == set()
+
+
+def test_processes_that_start_at_once_share_one_store_and_one_experiment():
+    def search(key):
+        run = open_run(key=key)
+        run.log_trial(trial(0))
+        run.end("FINISHED")
+
+    processes = [Process(target=search, args=[f"key{index}"]) for index in range(3)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0, 0, 0]
+    client = Store.open().client
+    runs = client.search_runs([client.get_experiment_by_name("xray").experiment_id])
+    assert [run.info.status for run in runs] == ["FINISHED"] * 6
+
+
+def test_a_kill_during_creation_leaves_no_half_store(project, tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def die_before_publishing():
+        os.replace = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        Store.open()
+
+    process = Process(target=die_before_publishing)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    assert not (project / "mlruns/mlflow.db").exists()
+    assert add_version(open_run()).version == 1
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("old_name, new_name", [("a b%41?c#é", "new"), ("old", "x %20'y?z=1")])
+def test_a_copied_folder_never_touches_its_old_place(tmp_path, monkeypatch, old_name, new_name):
+    old, new = tmp_path / old_name, tmp_path / new_name
+    old.mkdir()
+    monkeypatch.chdir(old)
+    first = open_run()
+    add_version(first, threshold=0.25)
+    first.end("KILLED")
+    shutil.copytree(old, new)
+    shutil.rmtree(old / "mlruns/artifacts")
+    before = files_of(old)
+
+    monkeypatch.chdir(new)
+    unread = files_of(new)
+    assert bitnas.load("xray").card.threshold == 0.25
+    assert files_of(new) == unread
+
+    resumed = open_run()
+    assert resumed.run_id == first.run_id
+    add_version(resumed, key="two", threshold=0.75)
+    resumed.end("FINISHED")
+    add_version(open_run(key="second"), key="three")
+    assert bitnas.load("xray/2").card.threshold == 0.75
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", resumed.store.uri)
+    assert mlflow.pyfunc.load_model("models:/xray@champion").metadata.signature
+    assert files_of(old) == before
+    assert not (old / "mlruns/artifacts").exists()
+    assert {path.name for path in tmp_path.iterdir()} == {"project", old_name, new_name}
+
+
+def test_a_move_carries_the_users_own_experiments_along(project, tmp_path, monkeypatch):
+    Store.open().client.create_experiment("mine")
+    Store.open().client.create_experiment("elsewhere", "s3://bucket/mlruns/2")
+    monkeypatch.chdir(project.rename(tmp_path / "moved"))
+    found = Store.open().client.get_experiment_by_name
+    assert found("mine").artifact_location == (tmp_path / "moved/mlruns/1").as_uri()
+    assert found("elsewhere").artifact_location == "s3://bucket/mlruns/2"
+
+
+def test_a_sqlite_uri_names_a_local_store(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///../team/runs.db")
+    run = open_run()
+    add_version(run, threshold=0.25)
+    assert not run.store.remote
+    assert list((tmp_path / "team/artifacts").rglob("model.onnx"))
+    assert list(project.iterdir()) == []
+    assert bitnas.load("xray").card.threshold == 0.25
+
+
+def test_a_folder_as_tracking_uri_is_explained(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "./mlruns")
+    with pytest.raises(UserError, match="Unset it"):
+        Store.open()
+
+
+def test_a_newer_store_is_refused(project):
+    Store.open()
+    with closing(sqlite3.connect(project / "mlruns/mlflow.db")) as connection, connection:
+        connection.execute("UPDATE bitnas_home SET format = 2")
+    with pytest.raises(UserError, match="newer bitnas"):
+        Store.open()
+
+
+def test_a_damaged_store_is_named(project):
+    (project / "mlruns").mkdir()
+    (project / "mlruns/mlflow.db").write_text("not a database" * 100)
+    for attempt in (Store.open, lambda: bitnas.load("xray")):
+        with pytest.raises(BitnasError, match=r"mlflow\.db.*not a database"):
+            attempt()
+
+
+def test_a_full_disk_is_a_clear_stop_and_the_search_resumes(project):
+    run = open_run()
+    records = [trial(number) for number in range(12)]
+    for record in records:
+        record.params = {f"bit_{index}": "0" * 200 for index in range(20)}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    size = (project / "mlruns/mlflow.db").stat().st_size
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size + 16384, limits[1]))
+    try:
+        with pytest.raises(BitnasError, match="the disk is full"):
+            for record in records:
+                run.log_trial(record)
+            run.end("FINISHED")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    resumed = open_run()
+    for record in records:
+        resumed.log_trial(record)
+    resumed.end("FINISHED")
+    assert [len(child.data.params) for child in children(resumed)] == [20] * 12
