@@ -46,7 +46,8 @@ class _Process:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=environment,
-            start_new_session=True,  # Ctrl-C is for the coordinator to act on.
+            # Out of reach of Ctrl-C, which is for the coordinator to act on.
+            process_group=0 if os.name == "posix" else None,
         )
         self.task: Future[Any] | None = None
         self.alive = True

@@ -1,7 +1,6 @@
 """Gathers what the report of a search shows."""
 
 import shlex
-from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -103,13 +102,12 @@ def _mistakes(
     if not len(worst):
         return []
     images = np.array(part.images[rows[worst]])
-    maps = np.zeros((len(worst), 1, 1), np.float32)
-    # A lost worker should cost the page its heat maps, not the user their model.
-    with suppress(TrainingFailed, TimeoutError):
-        explaining = context.workers.submit(
-            tasks.explain, champion.members[0], images, called[worst]
-        )
+    explaining = context.workers.submit(tasks.explain, champion.members[0], images, called[worst])
+    try:
         maps = explaining.result(_EXPLAINING_SECONDS)
+    except (TrainingFailed, TimeoutError):
+        context.observer.say("A worker was lost, so the report has no pictures of the mistakes.")
+        return []
     return [
         Mistake(part.names[rows[k]], image, attention, int(labels[k]), float(probabilities[k]))
         for k, image, attention in zip(worst, images, maps, strict=True)

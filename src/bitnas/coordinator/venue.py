@@ -48,7 +48,7 @@ def open_venue(
     observer.show(Progress("Reading the images", 0, settings.trials, None, settings.time))
     try:
         # Workers take seconds to import torch, so they start before anything else.
-        with _start_workers(settings, one_thread=preset.faithful) as workers:
+        with start_workers(settings, one_thread=preset.faithful) as workers:
             dataset = prepare(source, settings, state=state_folder(), name=name)
             for line in dataset.audit.lines(with_names=True):
                 observer.say(line)
@@ -66,7 +66,7 @@ def open_venue(
         raise BitnasError(f"Cannot write under {state_folder()}: {problem}.") from None
 
 
-def _start_workers(settings: SearchSettings, *, one_thread: bool) -> Workers:
+def start_workers(settings: SearchSettings, *, one_thread: bool) -> Workers:
     if settings.scheduler:
         from bitnas.coordinator.cluster import ClusterWorkers
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from bitnas.space.design import Design, Shape
@@ -42,20 +43,21 @@ class Layout:
     input: Shape
     layers: tuple[Layer, ...]
 
-    @property
+    @cached_property
     def parameters(self) -> int:
         return sum(layer.parameters for layer in self.layers)
 
-    @property
+    @cached_property
     def flops(self) -> int:
         """For one forward pass of one image, counting a multiply-add as two."""
         return sum(layer.flops for layer in self.layers)
 
-    @property
+    @cached_property
     def activations(self) -> int:
         return sum(math.prod(layer.shape) for layer in self.layers)
 
 
+@lru_cache(maxsize=256)
 def lay_out(design: Design, image: Shape) -> Layout:
     source = _input_shape(design, image)
     return Layout(source, tuple(_layers(design, source)))

@@ -1,0 +1,224 @@
+import csv
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import f1_score
+
+import bitnas
+from bitnas.coordinator import presets
+from bitnas.coordinator.budget import Clock
+from bitnas.coordinator.dispatch import Dispatcher
+from bitnas.space import PAPER_SPACE, Space
+from tests.searches import all_runs, check_whole, finished_trials, local_client
+from tests.support import draw_images, run_bitnas, write_class_folders
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """Every job that is sent to a worker."""
+    sent, start = [], Dispatcher.start
+
+    def record(dispatcher, job, then):
+        sent.append(job)
+        start(dispatcher, job, then)
+
+    monkeypatch.setattr(Dispatcher, "start", record)
+    return sent
+
+
+def write_split(folder, test_seed=1):
+    write_class_folders(folder / "train", per_class=40, size=12)
+    write_class_folders(folder / "test", per_class=20, size=12, seed=test_seed)
+    return folder
+
+
+def test_the_main_job(project, search, jobs):
+    result = search(write_split(project / "own"), name="squares", trials=5, epochs=6)
+    assert (result.name, result.version, result.champion) == ("squares", 1, True)
+    assert result.test["test_f1"] >= 0.9
+    assert max(job.epochs for job in jobs) == 6
+    check_whole(project, "squares", trials=5)
+
+    rows = list(
+        csv.DictReader(
+            run_bitnas("predict", "squares", "own/test", cwd=project).stdout.splitlines()
+        )
+    )
+    truth = [row["image"].startswith("positive") for row in rows]
+    assert len(rows) == 40
+    assert f1_score(truth, [row["label"] == "positive" for row in rows]) == result.test["test_f1"]
+
+    client = local_client(project)
+    parent = client.get_run(result.run_id).data
+    assert parent.metrics["test_f1"] == result.test["test_f1"]
+    assert {"seed", "sampler", "dataset_digest"} <= parent.params.keys()
+    assert [
+        m.value for m in client.get_metric_history(result.run_id, "best_f1")
+    ] == result.best_so_far
+    child = next(run for run in all_runs(client, "squares") if run.data.tags.get("trial") == "0")
+    logged = {"f1", "accuracy", "precision", "recall", "loss", "parameters", "flops", "seconds"}
+    assert logged <= child.data.metrics.keys()
+    assert {"bits", *PAPER_SPACE.fields} <= child.data.params.keys()
+    assert "report.html" in [each.path for each in client.list_artifacts(result.run_id)]
+    assert "squares" in result.report.read_text()
+
+
+def test_a_script_needs_no_main_guard_and_prints_no_library_noise(project):
+    (project / "script.py").write_text(
+        "import bitnas\n"
+        "result = bitnas.search('data', trials=1, epochs=1, workers=1, test_fraction=0)\n"
+        "print(result.test, len(bitnas.load(result.name).predict('data')))\n"
+    )
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert done.stdout == "{} 120\n", done.stderr
+    assert "The positive class is positive" in done.stderr
+    assert not any(word in done.stderr.lower() for word in ("warn", "info", "mlflow", "lightning"))
+
+
+def test_the_test_images_and_their_labels_cannot_change_the_model(project, search):
+    first = search(write_split(project / "first"), trials=3)
+    other = write_split(project / "other", test_seed=2)
+    for old, new in (("positive", "swap"), ("negative", "positive"), ("swap", "negative")):
+        (other / "test" / old).rename(other / "test" / new)
+    Image.new("RGB", (90, 30), "red").save(other / "test" / "negative" / "colour.png")
+    second = search(other, trials=3)
+    assert first.test != second.test
+    assert bitnas.load(first.name).graph == bitnas.load(second.name).graph
+
+
+def test_shuffled_labels_score_at_chance(project, search):
+    rng = np.random.default_rng(0)
+    for index, image in enumerate(draw_images(np.arange(400) % 2, size=12)):
+        folder = project / "shuffled" / rng.choice(["negative", "positive"])
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{index}.png")
+    result = search("shuffled", test_fraction=0.5, epochs=3)
+    assert not result.evaluation.beats_guessing
+    assert result.test["test_auc_low"] < 0.5 < result.test["test_auc_high"]
+
+
+def test_a_rare_class_is_found_without_dropping_the_common_one(project, search, jobs):
+    labels = np.arange(630) % 21 == 0
+    for index, image in enumerate(draw_images(labels, size=12)):
+        folder = project / "rare" / ("positive" if labels[index] else "negative")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{index}.png")
+    result = search("rare", trials=1, epochs=3)
+    assert result.test["test_f1"] >= 0.8
+    assert len(jobs[-1].folds[0].train) == 630 - result.evaluation.images
+
+
+def test_size_and_recall_limits(search):
+    plain = search(max_params=3000)
+    screening = search(max_params=3000, min_recall=0.99)
+    assert plain.parameters <= 3000
+    assert screening.threshold < plain.threshold
+    assert screening.test["test_recall"] >= plain.test["test_recall"]
+
+
+def test_a_rerun_returns_a_larger_budget_extends_and_a_change_starts_anew(project, search, jobs):
+    first = search()
+    trained = len(jobs)
+    assert search(workers=1, device="cpu") == first
+    assert len(jobs) == trained
+
+    before = finished_trials(project, "data")
+    longer = search(trials=3)
+    assert (longer.run_id, longer.version, longer.champion) == (first.run_id, 2, False)
+    assert finished_trials(project, "data")[:-1] == before
+    assert search() == first
+
+    reseeded = search(seed=1)
+    write_class_folders(project / "data", per_class=2, size=12, seed=5)
+    more_data = search()
+    assert len({first.run_id, reseeded.run_id, more_data.run_id}) == 3
+    assert (reseeded.trials, more_data.trials, more_data.version) == (2, 2, 4)
+
+
+def test_a_finished_search_follows_a_moved_folder(project, search, monkeypatch):
+    first = search(trials=1)
+    (project / "moved").mkdir()
+    for folder in ("data", "mlruns"):
+        shutil.move(project / folder, project / "moved")
+    monkeypatch.chdir(project / "moved")
+    again = search(trials=1)
+    assert (again.run_id, again.version) == (first.run_id, 1)
+    assert again.report.is_relative_to(project / "moved")
+    assert not (project / "mlruns").exists()
+
+
+def test_time_is_shared_out_so_that_the_search_ends_within_it(search, jobs, monkeypatch):
+    # A clock that moves only as jobs are sent, so that the machine's load does not matter.
+    monkeypatch.setattr(Clock, "spent", property(lambda _: sum(job.seconds for job in jobs) / 2))
+    result = search(trials=None, time="5m")
+    assert result.trials >= 6
+    assert 0.8 * 300 < sum(job.seconds for job in jobs) / 2 < 1.1 * 300
+
+
+def test_a_repeated_design_is_trained_once(project, search, jobs, monkeypatch):
+    lowest = vars(PAPER_SPACE.decode(dict.fromkeys(PAPER_SPACE.bit_names, 0)))
+    # With no pooling layer, the pooling stride changes nothing.
+    two_designs = PAPER_SPACE.fixing(
+        {
+            name: value
+            for name, value in lowest.items()
+            if name not in ("kernel_size", "pool_stride")
+        }
+    )
+    monkeypatch.setattr(presets, "PAPER_SPACE", two_designs)
+    assert search(protocol="paper", sampler="random", trials=12).trials == 12
+    assert len(jobs) == 2
+    children = [run for run in all_runs(local_client(project), "data") if "trial" in run.data.tags]
+    assert [run.data.tags["outcome"] for run in children].count("cached") == 10
+    assert all("f1" in run.data.metrics for run in children)
+
+
+def with_learning_rates(*rates):
+    return Space({**PAPER_SPACE.fields, "learning_rate": rates}).fixing({"conv_layers": 2})
+
+
+def test_a_trial_that_diverges_is_recorded_and_the_search_goes_on(project, search, monkeypatch):
+    monkeypatch.setattr(presets, "PAPER_SPACE", with_learning_rates(0.01, 1e30))
+    assert search(protocol="paper", trials=8).version == 1
+    check_whole(project, "data", trials=8)
+    failed = [run for run in all_runs(local_client(project), "data") if run.info.status == "FAILED"]
+    assert 0 < len(failed) < 8
+    assert all("diverged" in run.data.tags["error"] for run in failed)
+
+
+def test_a_search_in_which_no_trial_works_says_why(search, monkeypatch):
+    monkeypatch.setattr(presets, "PAPER_SPACE", with_learning_rates(1e30, 1e31))
+    with pytest.raises(bitnas.BitnasError, match=r"None of the 2 trials.*diverged"):
+        search(protocol="paper")
+
+
+def test_the_papers_protocol(project, search, jobs):
+    write_class_folders(project / "uneven", per_class=100, size=12)
+    for file in sorted((project / "uneven" / "positive").iterdir())[50:]:
+        file.unlink()
+    result = search("uneven", protocol="paper", trials=3)
+
+    assert (result.members, result.threshold, len(jobs)) == (1, 0.5, 3)
+    assert (result.evaluation.images, result.evaluation.positives) == (10, 5)
+    assert result.validation_f1 == result.best_so_far[-1]
+    for job in jobs:
+        (fold,) = job.folds
+        assert [np.bincount(job.labels[rows]).tolist() for rows in fold] == [[40, 40], [5, 5]]
+        assert (job.design.augmentation, job.design.optimiser, job.least_auc) == (
+            "none",
+            "sgd",
+            None,
+        )
+    for trial in finished_trials(project, "uneven"):
+        assert (len(trial["bits"]), trial["fitness"]) == (29, trial["metrics"]["f1"])
+
+
+def test_mistakes_exit_2(project):
+    assert "nowhere" in run_bitnas("search", "nowhere", cwd=project, expect=2).stderr
+    assert "--time" in run_bitnas("search", "data", "--time", "soon", cwd=project, expect=2).stderr
+    no_card = ("search", "data", "--device", "cuda:99", "--workers", 1)
+    assert "cuda:99" in run_bitnas(*no_card, cwd=project, expect=2).stderr

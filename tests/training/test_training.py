@@ -1,0 +1,155 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from hypothesis import given, settings, strategies
+from safetensors.torch import load
+
+from bitnas.errors import UserError
+from bitnas.model.metrics import score
+from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Shape, lay_out
+from bitnas.space.starts import STARTS
+from bitnas.training import loop
+from bitnas.training.attention import grad_cam
+from bitnas.training.augmentation import augment
+from bitnas.training.batches import batches
+from bitnas.training.export import to_onnx, to_safetensors
+from bitnas.training.hardware import choose_device
+from bitnas.training.jobs import Fold, Job, Member, TrainingFailed
+from bitnas.training.network import Network
+from tests.designs import designs, shapes
+from tests.support import draw_images
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+CPU = torch.device("cpu")
+LABELS = (np.arange(120) % 2).astype(np.uint8)
+IMAGES = draw_images(LABELS)[..., None]
+FOLD = Fold(np.arange(80), np.arange(80, 120))
+SMALL = replace(STARTS[0], conv_layers=2, pool_layers=1, filters=8, batch_size=16, stem_stride=1)
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    torch.set_num_threads(1)
+
+
+def train(design=SMALL, epochs=8, seed=0, folds=(FOLD,), **options):
+    return loop.train(
+        Job(design, LABELS, folds, epochs, seed, **options), torch.tensor(IMAGES), CPU
+    )
+
+
+def run_graph(graph, images):
+    return onnxruntime.InferenceSession(graph).run(["probability"], {"image": images})[0]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(strategies.one_of(designs(PAPER_SPACE), designs(EXTENDED_SPACE)), shapes(20))
+def test_every_string_trains_at_every_size_and_its_graph_agrees(design, image):
+    channels, height, width = image
+    images = np.random.default_rng(0).integers(0, 256, (7, height, width, channels), np.uint8)
+    job = Job(design, LABELS[:7], (Fold(np.arange(3), np.arange(3, 7)),), epochs=1, seed=0)
+    trained = loop.train(job, torch.tensor(images), CPU)
+
+    counted = sum(parameter.numel() for parameter in Network(design, image).parameters())
+    assert counted == lay_out(design, image).parameters
+    graph = to_onnx([Member(design, trained.weights)], image, scale=1, bias=0)
+    expected = torch.tensor(trained.logits).sigmoid()
+    np.testing.assert_allclose(run_graph(graph, images[3:]), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.parametrize("optimiser", ["sgd", "adamw", "muon"])
+def test_it_learns(optimiser, bfloat16, monkeypatch):
+    monkeypatch.setattr(loop, "has_native_bfloat16", lambda _: bfloat16)
+    trained = train(replace(SMALL, optimiser=optimiser))
+    assert score(LABELS[trained.rows], trained.logits, threshold=0)["auc"] > 0.95
+    assert len(trained.loss_curve) == trained.epochs == 8
+    assert trained.loss_curve[-1] < trained.loss_curve[0]
+
+
+def test_a_seed_fixes_the_weights():
+    first, again, other = (train(epochs=1, seed=seed).weights for seed in (0, 0, 1))
+    assert first == again != other
+
+
+def test_an_ensemble_is_the_calibrated_mean_of_its_members():
+    second = replace(SMALL, resolution=12, augmentation="rotate", normalisation="image")
+    runs = {design: train(design, epochs=3) for design in (SMALL, second)}
+    members = [Member(design, trained.weights) for design, trained in runs.items()]
+    graph = to_onnx(members, Shape(1, 16, 16), scale=2, bias=-0.5)
+    logits = np.mean([trained.logits for trained in runs.values()], axis=0)
+    expected = torch.tensor(2 * logits - 0.5).sigmoid()
+    np.testing.assert_allclose(run_graph(graph, IMAGES[FOLD.validation]), expected, atol=1e-4)
+
+    stored = load(to_safetensors(members))
+    assert all(stored[f"1.{name}"].equal(value) for name, value in load(members[1].weights).items())
+
+
+def test_a_time_limit_shortens_the_training():
+    trained = train(epochs=10**6, seconds=0.3)
+    assert 0 < trained.epochs < 10**6
+    assert not trained.stopped_early
+
+
+def test_a_hopeless_trial_stops_in_its_first_fold():
+    stopped = train(epochs=5, folds=(FOLD, FOLD), least_auc=1.01)
+    assert stopped.stopped_early
+    assert (stopped.epochs, len(stopped.rows)) == (2, 40)
+    assert len(train(epochs=1, folds=(FOLD, FOLD), least_auc=0.0).rows) == 80
+
+
+def test_divergence_is_a_failure():
+    with pytest.raises(TrainingFailed, match="diverged"):
+        train(replace(SMALL, optimiser="sgd", learning_rate=1e30))
+
+
+def test_batches_are_balanced_and_use_every_training_image_and_no_other():
+    labels = torch.tensor([1] * 5 + [0] * 115, dtype=torch.uint8)
+    numbered = torch.arange(120, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 64, 64, 1)
+    network = Network(replace(SMALL, augmentation="none"), Shape(1, 64, 64))
+    stream = batches(network, numbered, labels, torch.arange(105))
+    inputs, targets = map(torch.cat, zip(*(next(stream) for _ in range(16)), strict=True))
+    seen = (inputs[:, 0, 0, 0] * 255).round().long()
+    assert set(seen.tolist()) == set(range(105))
+    assert targets.tolist() == labels[seen].tolist()
+    assert targets.mean() == 0.5
+
+
+def test_only_the_mirroring_augmentations_swap_left_and_right():
+    torch.manual_seed(0)
+    bright_left = torch.zeros(200, 1, 16, 16)
+    bright_left[..., :8] = 1
+
+    def swapped(kind):
+        changed = augment(bright_left.clone(), kind)
+        return (changed[..., :8].mean((1, 2, 3)) < changed[..., 8:].mean((1, 2, 3))).float().mean()
+
+    assert swapped("none") == swapped("shift") == 0
+    assert 0.35 < swapped("mirror") < 0.65
+    assert 0.35 < swapped("rotate") < 0.65
+
+
+def test_grad_cam_points_at_the_evidence():
+    member = Member(SMALL, train(epochs=15).weights)
+    image = draw_images([0])[..., None]
+    image[0, 10:15, 1:6] += 110
+    (heat,) = grad_cam(member, image, np.array([True]))
+    row, column = np.unravel_index(heat.argmax(), heat.shape)
+    assert row >= heat.shape[0] / 2 > column
+
+
+def test_a_missing_device_is_the_users_mistake():
+    with pytest.raises(UserError, match="cuda:99"):
+        choose_device("cuda:99")
+
+
+def test_a_coordinator_needs_no_torch():
+    modules = "bitnas.coordinator.conduct, bitnas.coordinator.comparison"
+    program = f"import sys, {modules}; assert 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
