@@ -6,7 +6,9 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 from unittest.mock import patch
 
 import httpx
@@ -131,10 +133,26 @@ def test_a_server_that_goes_down_and_comes_back_loses_nothing(server, caplog):
     found = [(c.info.run_name, c.info.status, len(c.data.metrics)) for c in children(patient)]
     assert found == [(f"trial {number:04}", "FINISHED", 2) for number in range(12)]
     assert "does not answer" in caplog.text
+    assert children(interrupted) == []  # A stopped search must not write behind its rerun's back.
 
 
-def test_a_password_stays_out_of_messages():
-    with patch.dict(os.environ, MLFLOW_TRACKING_URI=f"http://me:hunter2@127.0.0.1:{free_port()}"):
-        with pytest.raises(BitnasError, match="did not answer") as failure:
-            open_run(store=Store.open(patience=0))
-        assert "hunter2" not in str(failure.value)
+@pytest.mark.parametrize("status, message", [(503, "did not answer"), (401, "401")])
+def test_a_gateway_error_is_retried_and_a_refusal_is_not(status, message):
+    requests = []
+
+    class Gateway(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://me:hunter2@127.0.0.1:{gateway.server_port}"
+        with (
+            patch.dict(os.environ, MLFLOW_TRACKING_URI=url),
+            pytest.raises(BitnasError, match=message) as failure,
+        ):
+            open_run(store=Store.open(patience=2))
+        gateway.shutdown()
+    assert (sum("get-by-name" in path for path in requests) > 1) == (status == 503)
+    assert "hunter2" not in str(failure.value)

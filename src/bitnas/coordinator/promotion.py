@@ -78,10 +78,10 @@ def promote(
     rollback: bool = False,
 ) -> Verdict:
     """Judge `version`, by default the newest, against the champion. A refusal is not an error."""
-    settings = settings or DataSettings()
+    settings = settings or DataSettings.parse()
     if rollback and (version is not None or data is not None or force):
         raise UserError("--rollback undoes the last promotion, and takes no other option.")
-    if data is None and settings != DataSettings():
+    if data is None and settings != DataSettings.parse():
         raise UserError("--labels, --positive and --group-pattern describe --data. Give it too.")
     versions = Versions(existing_store(name), name)
     previous = versions.champion

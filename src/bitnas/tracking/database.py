@@ -72,7 +72,8 @@ def _blank_database() -> bytes:
     from sqlalchemy import StaticPool, create_engine
 
     with closing(sqlite3.connect(":memory:")) as memory:
-        _initialize_tables(create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool))
+        engine = create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool)
+        _initialize_tables(engine)  # type: ignore[no-untyped-call]
         content = memory.serialize()
     with suppress(OSError):
         _write_whole(cached, content)

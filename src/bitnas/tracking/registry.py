@@ -51,7 +51,12 @@ def register(
             provenance.save(folder)
             run.artifacts.log_artifacts(str(folder), place)
         created = client.create_model_version(
-            run.name, f"runs:/{run.run_id}/{place}", run.run_id, tags, description=description
+            run.name,
+            f"runs:/{run.run_id}/{place}",
+            run.run_id,
+            tags,
+            description=description,
+            await_creation_for=0,
         )
         return int(created.version)
 

@@ -124,20 +124,23 @@ class SearchRun:
 
     def end(self, status: Literal["FINISHED", "FAILED", "KILLED"]) -> None:
         """FINISHED writes everything or raises. The others do what they can in a few seconds."""
+        if status == "FINISHED":
+            self._trials.finish()
+            self.store.call(lambda: self.store.client.set_terminated(self.run_id, status))
+        else:
+            self._give_up(status, _SECONDS_TO_GIVE_UP[status])
+
+    def _give_up(self, status: str, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
 
         def mark() -> None:
-            self.store.call(lambda: self.store.client.set_terminated(self.run_id, status))
+            if time.monotonic() < deadline:  # Any later, and the search may have been resumed.
+                self.store.client.set_terminated(self.run_id, status)
 
         def try_to_mark() -> None:
             with suppress(BitnasError):
-                mark()
+                self.store.call(mark)
 
-        if status == "FINISHED":
-            self._trials.finish()
-            mark()
-            return
-        seconds = _SECONDS_TO_GIVE_UP[status]
-        deadline = time.monotonic() + seconds
         marking = Thread(target=try_to_mark, daemon=True)
         marking.start()
         self._trials.abandon(seconds)
@@ -156,7 +159,7 @@ def _experiment(store: Store, name: str) -> str:
         client.delete_experiment(experiment.experiment_id)
         experiment = None
     if experiment is None:
-        folder = store.file and (store.file.parent / "artifacts" / name).as_uri()
+        folder = (store.file.parent / "artifacts" / name).as_uri() if store.file else None
         # Without this tag the UI opens on its GenAI view.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         with ignoring("RESOURCE_ALREADY_EXISTS"):

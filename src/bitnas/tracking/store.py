@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from bitnas.errors import BitnasError, UserError
@@ -16,7 +16,6 @@ from bitnas.tracking import database
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
 T = TypeVar("T")
 
@@ -95,7 +94,8 @@ class Store:
             )
         return MlflowClient(self.uri, self.uri)
 
-    def artifacts(self, uri: str) -> "ArtifactRepository":
+    def artifacts(self, uri: str) -> Any:
+        """MLflow's untyped `ArtifactRepository` for the files at `uri`."""
         # The client's own methods cache a run's folder by its ID, which a copied store shares.
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -131,7 +131,7 @@ class Store:
                 return True
             if isinstance(cause, HTTPError) and cause.response is not None:
                 return cause.response.status_code >= 500
-            if isinstance(cause, sqlite3.Error):
+            if isinstance(cause, sqlite3.OperationalError):
                 return cause.sqlite_errorcode == sqlite3.SQLITE_BUSY
         return isinstance(error, MlflowException) and error.error_code == "TEMPORARILY_UNAVAILABLE"
 
@@ -174,6 +174,6 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _is_full_disk(error: BaseException) -> bool:
-    if isinstance(error, sqlite3.Error):
+    if isinstance(error, sqlite3.OperationalError):
         return error.sqlite_errorcode in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

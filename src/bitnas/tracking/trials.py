@@ -58,8 +58,7 @@ class TrialWriter:
         self._queue.put(None)
         self._thread.join()
         self._raise_failure()
-        for run_id in self._unfinished.values():
-            self._end_as_killed(run_id)
+        self._store.call(self._end_leftovers)
 
     def abandon(self, seconds: float) -> None:
         """Write what fits in about `seconds`. The rest is replayed when the search resumes."""
@@ -72,8 +71,9 @@ class TrialWriter:
         if self._failure is not None:
             raise self._failure
 
-    def _end_as_killed(self, run_id: str) -> None:
-        self._store.call(lambda: self._client.set_terminated(run_id, "KILLED"))
+    def _end_leftovers(self) -> None:
+        for child in self._running_children():
+            self._client.set_terminated(child.info.run_id, "KILLED")
 
     def _drain(self) -> None:
         batch: list[TrialRecord] = []
@@ -91,6 +91,8 @@ class TrialWriter:
             self._failure = error
 
     def _write(self, records: list[TrialRecord]) -> None:
+        if not records or self._abandoned.is_set():
+            return
         if self._in_doubt:
             self._take_stock()
         self._in_doubt = True  # Until the last line: a failed request may still have been served.
@@ -108,11 +110,14 @@ class TrialWriter:
         self._written.update(new)
         self._in_doubt = False
 
-    def _take_stock(self) -> None:
-        running = self._client.search_runs(
+    def _running_children(self) -> list[Run]:
+        return self._client.search_runs(
             [self._parent.experiment_id],
             f"tags.`mlflow.parentRunId` = '{self._parent.run_id}' AND status = 'RUNNING'",
         )
+
+    def _take_stock(self) -> None:
+        running = self._running_children()
         self._unfinished = {int(run.data.tags["trial"]): run.info.run_id for run in running}
         ticks = self._client.get_metric_history(self._parent.run_id, _TICKS)
         self._written = {tick.step for tick in ticks} - self._unfinished.keys()

@@ -12,10 +12,10 @@ from urllib.parse import urlencode
 
 import uvicorn
 from mlflow.entities import RunInfo
+from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
-from starlette.types import ASGIApp
 
 from bitnas.errors import UserError
 from bitnas.tracking.loading import INTERACTIVE_PATIENCE_SECONDS
@@ -45,7 +45,7 @@ def run_ui(port: int) -> None:
         uvicorn.Server(config).run([listener])
 
 
-def _application(store: Store) -> ASGIApp:
+def _application(store: Store) -> Starlette:
     with warnings.catch_warnings(action="ignore"):  # MLflow's own use of deprecated libraries
         os.environ.update(_server_settings(store))
         from mlflow.server import app as flask_app
@@ -62,7 +62,7 @@ def _application(store: Store) -> ASGIApp:
         opening = f"<script>{script}firstView(...{json.dumps(arguments)})</script>"
         return HTMLResponse(page.replace("<head>", f"<head>{opening}", 1))
 
-    application = create_fastapi_app()
+    application: Starlette = create_fastapi_app()
     application.router.routes[:0] = [
         Route("/", index),
         # The assistant looks for language models to send the runs to.
