@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from bitnas.data.files import ImageFile, archive_members
-from bitnas.data.picture import ImageError
+from bitnas.data.files import MAX_FILES, ImageFile, archive_members
+from bitnas.data.picture import MAX_PIXELS, ImageError
 from bitnas.data.samples import Sample, split_named
 from bitnas.errors import UserError
 
@@ -35,6 +35,8 @@ class _Images:
         self.shape, _, dtype = header
         if len(self.shape) < 3 or self.shape[3:] not in ((), (1,), (3,), (4,)):
             raise ValueError(f"{member.name} is {self.shape}, not [N, H, W] or [N, H, W, 3]")
+        if self.shape[0] > MAX_FILES or self.shape[1] * self.shape[2] > MAX_PIXELS:
+            raise ValueError(f"the limits are {MAX_FILES:,} images of {MAX_PIXELS:,} pixels")
         if dtype != np.uint8 and (dtype.kind not in "biuf" or self.shape[3:] > (1,)):
             raise ValueError(f"{member.name} is {dtype}; use uint8, or for grey any number type")
 

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pydicom
-from pydicom import pixels
+from pydicom.pixels import processing
 
 from bitnas.data.picture import DeepPicture, ImageError, check_size
 
@@ -27,24 +27,24 @@ def read_dicom(content: bytes) -> tuple[DeepPicture, str]:
 def _picture(file: pydicom.Dataset) -> DeepPicture:
     stored = file.pixel_array
     if file.PhotometricInterpretation == "PALETTE COLOR":
-        colours = pixels.apply_color_lut(stored, file)[..., :3]
+        colours = processing.apply_color_lut(stored, file)[..., :3]
         return DeepPicture(colours, (0, np.iinfo(colours.dtype).max))
     if stored.ndim == 3:
         return DeepPicture(stored, (0, 2**file.BitsStored - 1))
 
     inverted = file.PhotometricInterpretation == "MONOCHROME1"
-    values = pixels.apply_modality_lut(stored, file)
+    values = processing.apply_modality_lut(stored, file)
     if file.get("WindowCenter") is not None and file.get("WindowWidth"):
         with np.errstate(over="ignore"):
-            black, white = pixels.apply_windowing(np.array([-np.inf, np.inf]), file)
-            values = pixels.apply_windowing(values, file)
+            black, white = processing.apply_windowing(np.array([-np.inf, np.inf]), file)
+            values = processing.apply_windowing(values, file)
     elif file.get("VOILUTSequence"):
         black, white = 0, 2 ** file.VOILUTSequence[0].LUTDescriptor[2] - 1
-        values = pixels.apply_voi(values.astype(np.int64), file)
+        values = processing.apply_voi(values.astype(np.int64), file)
     elif stored.dtype.kind != "f" and file.BitsStored < 16:
         lowest = -(2 ** (file.BitsStored - 1)) if file.PixelRepresentation else 0
         ends = np.array([lowest, lowest + 2**file.BitsStored - 1])
-        black, white = sorted(pixels.apply_modality_lut(ends, file))
+        black, white = sorted(processing.apply_modality_lut(ends, file))
     else:  # 16 bits stored is the container's size, which says nothing of the range in use.
         return DeepPicture(values, None, stored.dtype.kind == "f", inverted)
     return DeepPicture(values, (float(black), float(white)), inverted=inverted)

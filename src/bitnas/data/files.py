@@ -21,11 +21,11 @@ MAX_FILE_BYTES = 512 * 2**20
 MAX_UNPACKED_BYTES = 64 * 2**30
 
 # The last line cannot be decoded. Such files count as images so that they are reported by name.
-_IMAGE_SUFFIXES = {
+IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".dcm", ".dicom", ".ima"),
     *(".heic", ".heif", ".avif", ".jp2", ".jxl"),
-}
+)
 _JUNK = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "dicomdir", "mlruns"}
 _SETTLING_SECONDS = 2  # the coarsest clock of a common filesystem
 
@@ -55,7 +55,7 @@ class ImageFile:
 
     def is_image(self) -> bool:
         if not re.fullmatch(r"(\.\d+)?", self.suffix):
-            return self.suffix in _IMAGE_SUFFIXES
+            return self.suffix in IMAGE_SUFFIXES
         try:  # Scanners name DICOM files with a bare number or a dotted UID.
             return is_dicom(self._read(DICOM_PREFIX_LENGTH))
         except ImageError:
@@ -129,7 +129,7 @@ def archive_members(archive: zipfile.ZipFile, title: str, stamp: str | None) -> 
 def _is_archive(path: Path) -> bool:
     if path.suffix.lower() == ".zip":
         return True
-    return path.suffix.lower() not in {".npz", *_IMAGE_SUFFIXES} and zipfile.is_zipfile(path)
+    return path.suffix.lower() not in {".npz", *IMAGE_SUFFIXES} and zipfile.is_zipfile(path)
 
 
 def _is_junk(name: str) -> bool:
@@ -147,7 +147,7 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Image
         try:
             status = entry.stat()
         except OSError:  # A broken link is reported by name when it is read.
-            yield ImageFile(name, partial(open, entry.path, "rb"))
+            yield ImageFile(name, partial(_open, entry.path))
             continue
         if stat.S_ISDIR(status.st_mode):
             yield from _walk(entry.path, name + "/", ancestors | {real})
@@ -156,7 +156,11 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Image
 
 
 def _on_disk(name: str, path: str, status: os.stat_result) -> ImageFile:
-    return ImageFile(name, partial(open, path, "rb"), status.st_size, _stamp(status))
+    return ImageFile(name, partial(_open, path), status.st_size, _stamp(status))
+
+
+def _open(path: str) -> IO[bytes]:
+    return Path(path).open("rb")
 
 
 def _stamp(status: os.stat_result) -> str | None:

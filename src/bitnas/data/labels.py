@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from bitnas.data.files import ImageFile
+from bitnas.data.files import IMAGE_SUFFIXES, ImageFile
 from bitnas.data.layout import split_folders
 from bitnas.data.samples import Sample, Split, bullets, fold, shared_depth, split_named
 from bitnas.data.sheets import Rows, readings
@@ -13,16 +13,22 @@ from bitnas.errors import UserError
 _HEADINGS = {
     "image": (
         r"images?",
-        r"(image|img|file|relative)?(file)?(path|name)s?|files?|img|fname|picture|photo",
-        r"(image|img|file)?id|imageindex",
+        r"(image|img|file|relative)(file)?(path|name)s?|paths?|files?|img|fname|picture|photo",
+        r"(image|img|file)(id|index)",
+        r"name|id",
     ),
     "label": (r"labels?", r"(class|label|category)(name|label|id)?|target|diagnosis|y"),
     "group": (r"groups?(id|name)?", r"(patient|subject)(id|name|no|number)?", r"(case|document)id"),
-    "split": (r"splits?", r"(sub|data)?set|partition|usage|phase"),
+    "split": (r"splits?",),
+    "subset": (r"(sub|data)?set|partition|usage|phase|fold",),  # a split only if it names one
 }
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "--", "#ref!", "#value!"}
+_MISSING = re.compile(r"|n/?a|nan|null|<na>|[?-]+|#n/a|#.+[!?]", re.IGNORECASE)
 _TITLE_ROWS = 30
 _PROBLEMS_SHOWN = 50
+
+
+class NoLabelsError(UserError):
+    """The table is about something else."""
 
 
 class _Finder:
@@ -55,15 +61,17 @@ class _Finder:
 def samples_from_table(title: str, content: bytes, images: list[ImageFile]) -> list[Sample]:
     """The listed images. A split column outranks the names of folders."""
     finder = _Finder(images)
-    tables = [table for rows in readings(title, content) if (table := _table(rows, finder))]
-    if not tables:
-        raise UserError(
+    for sheets in readings(title, content):
+        if table := [row for name, rows in sheets.items() for row in _table(name, rows, finder)]:
+            break
+    else:
+        raise NoLabelsError(
             f"{title} needs a column `image` and a column `label` (`group` and `split` are "
             f"optional), with a row for each image, such as {images[0].name}."
         )
     samples: dict[str, Sample] = {}
     problems = []
-    for line, row in (entry for table in tables for entry in table):
+    for line, row in table:
         try:
             sample = _sample(row, finder)
             if _facts(samples.setdefault(sample.file.name, sample)) != _facts(sample):
@@ -84,26 +92,34 @@ def samples_from_table(title: str, content: bytes, images: list[ImageFile]) -> l
     ]
 
 
-def _table(rows: Rows, finder: _Finder) -> list[tuple[int, dict[str, str]]]:
+def _table(sheet: str, rows: Rows, finder: _Finder) -> list[tuple[int, dict[str, str]]]:
     """The rows below the heading, by role. Empty if these rows are no table of labels."""
+    columns, body = _layout(rows, finder)
+    table = []
+    for line, cells in body:
+        row = {role: cells[at] if at < len(cells) else "" for role, at in columns.items()}
+        if cells[0].startswith("#") and not finder.find(row["image"]):
+            continue
+        row.setdefault("split", next(filter(split_named, (row.get("subset", ""), sheet)), ""))
+        table.append((line, row))
+    return table
+
+
+def _layout(rows: Rows, finder: _Finder) -> tuple[dict[str, int], Rows]:
+    """The column of each role, and the rows of images."""
+    heading: list[str] = []
     for index, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
         columns = _columns(cells)
         if "image" in columns and "label" in columns:
-            body = [row for row in rows[index + 1 :] if row[1] != cells]
-            break
-        if len(cells) > 1 and finder.find(cells[0]):
-            # With only two columns, the headings can be anything, or absent.
-            if any(any(cells[2:]) for _, cells in rows):
-                return []
-            columns, body = {"image": 0, "label": 1}, rows[index:]
-            break
-    else:
-        return []
-    return [
-        (line, {role: cells[at] if at < len(cells) else "" for role, at in columns.items()})
-        for line, cells in body
-        if not cells[0].startswith("#") or finder.find(cells[0])
-    ]
+            return columns, [row for row in rows[index + 1 :] if row[1] != cells]
+        if len(cells) > 1 and (finder.find(cells[0]) or fold(cells[0]).endswith(IMAGE_SUFFIXES)):
+            # The images come first, under an unusual heading or none: one column must be left.
+            columns = _columns(heading) | {"image": 0}
+            filled = {at for _, row in rows[index:] for at, cell in enumerate(row) if cell}
+            left = {columns["label"]} if "label" in columns else filled - set(columns.values())
+            return (columns | {"label": left.pop()}, rows[index:]) if len(left) == 1 else ({}, [])
+        heading = cells
+    return {}, []
 
 
 def _columns(cells: list[str]) -> dict[str, int]:
@@ -123,15 +139,20 @@ def _sample(row: dict[str, str], finder: _Finder) -> Sample:
         raise ValueError("is not in the data" if row["image"] else "names no image")
     if len(matches) > 1:
         raise ValueError(f"could be {matches[0].name} or {matches[1].name}; give its whole path")
-    if fold(row["label"]) in _MISSING:
+    if _MISSING.fullmatch(row["label"]):
         raise ValueError("has no label")
     split, group = (
-        "" if fold(cell) in _MISSING else cell
-        for cell in (row.get("split", ""), row.get("group", ""))
+        "" if _MISSING.fullmatch(cell) else cell for cell in (row["split"], row.get("group", ""))
     )
     if split and not split_named(split):
         raise ValueError(f"has the split '{split}'; use train, val or test")
-    return Sample(matches[0], " ".join(row["label"].split()), split_named(split), group)
+    return Sample(matches[0], _label(row["label"]), split_named(split), group)
+
+
+def _label(cell: str) -> str:
+    if re.fullmatch(r"[+-]?\d+([.,]0+|(\.\d+)?[eE][+-]\d\d)", cell):  # 1,0 and 1e+00 are 1
+        return f"{float(cell.replace(',', '.')):g}"
+    return " ".join(cell.split()).removesuffix(".")
 
 
 def _facts(sample: Sample) -> tuple[str, str, Split | None]:

@@ -101,9 +101,13 @@ def _label(
     if not usable:
         return None
     labels = min(usable, key=doubt)
-    if strays := [image.name for image, label in zip(images, labels, strict=True) if not label]:
+    # Beside a train folder, a folder such as "unlabelled" is no class.
+    rows = list(zip(images, labels, splits, strict=True))
+    has_train = "train" in splits
+    known = {fold(label) for _, label, split in rows if label and (split or not has_train)}
+    if strays := [image.name for image, label, _ in rows if fold(label) not in known]:
         raise UserError(
             f"The path of these images names no class: {some(strays)}. "
             "Move them into a class folder or out of the data, or give --labels."
         )
-    return [Sample(*fields) for fields in zip(images, labels, splits, strict=True)]
+    return [Sample(*row) for row in rows]

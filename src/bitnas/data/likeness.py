@@ -59,7 +59,7 @@ def _blur(plane: Plane, sigma: float) -> Plane:
 def _blur_matrix(side: int, sigma: float) -> Plane:
     steps = np.subtract.outer(np.arange(side), np.arange(side)) / sigma
     weights = np.where(np.abs(steps) < 4, np.exp(-(steps**2) / 2), 0)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
 def _rms(plane: Plane) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from bitnas.errors import UserError
 
@@ -104,7 +104,7 @@ def _as_image_error() -> Iterator[None]:
         raise ImageError(f"cannot be decoded ({' '.join(str(error).split())})") from error
 
 
-def _open(content: bytes) -> Image.Image:
+def _open(content: bytes) -> ImageFile.ImageFile:
     if not content:
         raise ImageError("is empty")
     image = Image.open(io.BytesIO(content), formats=_FORMATS)
@@ -135,7 +135,7 @@ def _opaque(image: Image.Image) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _deep(image: Image.Image) -> DeepPicture:
+def _deep(image: ImageFile.ImageFile) -> DeepPicture:
     stated: Range | None = None
     inverted = False
     if isinstance(image, TiffImagePlugin.TiffImageFile):

@@ -13,7 +13,7 @@ Split = Literal["train", "validation", "test"]
 
 _SPLIT_WORDS: dict[Split, str] = {
     "train": "train|training|trn|trainval",
-    "validation": "val|valid|validation|validate|validating|dev",
+    "validation": "val|valid|validation|validate|validating|dev|eval|evaluation",
     "test": "test|tests|testing|tst|holdout|heldout",
 }
 _FILLER = "(?:seg|sets?|data|images?|imgs?|files|split|samples|labels)*"
@@ -38,8 +38,8 @@ def split_named(name: str) -> Split | None:
 
 
 def fold(text: str) -> str:
-    """Text without the differences of case and of Unicode form that filesystems introduce."""
-    return unicodedata.normalize("NFC", text).casefold()
+    """Text without the differences of case and of Unicode form that systems introduce."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def shared_depth(paths: Sequence[Sequence[str]]) -> int:

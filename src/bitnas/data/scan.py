@@ -176,6 +176,6 @@ def _covering_range(extremes: list[Range], is_float: bool) -> Range | None:
     low, high = min(low for low, _ in extremes), max(high for _, high in extremes)
     if low < 0:
         return float(low), float(high if high > low else low + 1)
-    if is_float and high < 128:
-        return 0.0, 1.0 if high == 0 or 0.25 <= high <= 1 else high
-    return 0.0, 2.0 ** max(8, math.ceil(math.log2(high + 1))) - 1
+    if is_float and high < 16:
+        return 0.0, 1.0 if high == 0 or 0.1 <= high <= 1 else high
+    return 0.0, 4.0 ** max(4, math.ceil(math.log2(high + 1) / 2)) - 1  # 8, 10, 12, ... bits

@@ -11,13 +11,13 @@ Rows = list[tuple[int, list[str]]]  # line number and cells; no blank rows
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 
-_INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060\x1a]")
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u202a-\u202e\u2060\x1a]")
 
 
-def readings(title: str, content: bytes) -> Iterator[Rows]:
-    """Each sheet of a workbook, or the text cut at each usual delimiter."""
+def readings(title: str, content: bytes) -> Iterator[dict[str, Rows]]:
+    """Ways to read the file, as sheets by name: a workbook, or text cut at each delimiter."""
     if content.startswith(b"PK\x03\x04"):
-        yield from _sheets(title, content)
+        yield _sheets(title, content)
         return
     from charset_normalizer import from_bytes
 
@@ -28,12 +28,12 @@ def readings(title: str, content: bytes) -> Iterator[Rows]:
         lines = io.StringIO(str(text), newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         try:
-            yield _rows((reader.line_num, row) for row in reader)
+            yield {"": _rows((reader.line_num, row) for row in reader)}
         except csv.Error as error:
             raise UserError(f"{title}, line {reader.line_num}: {error}.") from None
 
 
-def _sheets(title: str, content: bytes) -> list[Rows]:
+def _sheets(title: str, content: bytes) -> dict[str, Rows]:
     import openpyxl
 
     try:
@@ -41,7 +41,7 @@ def _sheets(title: str, content: bytes) -> list[Rows]:
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         for sheet in sheets:
             sheet.reset_dimensions()  # Some programs write too small a size.
-        return [_rows(enumerate(sheet.iter_rows(values_only=True), 1)) for sheet in sheets]
+        return {sheet.title: _rows(enumerate(sheet.values, 1)) for sheet in sheets}
     except Exception as error:  # openpyxl lets zip, XML and key errors through.
         raise UserError(f"{title} is not an xlsx workbook ({error}). Save it as CSV.") from None
 
@@ -53,6 +53,6 @@ def _rows(raw: Iterator[tuple[int, list[str]]]) -> Rows:
 
 def _cell(value: object) -> str:
     text = "" if value is None else _INVISIBLE.sub("", str(value)).strip()
-    if wrapped := re.fullmatch(r"""="(.*)"|'(.*)'|([+-]?\d+)[.,]0{1,2}""", text):
+    if wrapped := re.fullmatch(r"""="(.*)"|'(.*)'|([+-]?\d+)\.0""", text):
         return "".join(wrapped.groups(""))  # as spreadsheets and data frames write 007 and 1
     return text

@@ -1,12 +1,13 @@
 """Finds the labelled images in whatever the user pointed at."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from bitnas.data import sheets
 from bitnas.data.arrays import samples_from_npz
 from bitnas.data.files import ImageFile, list_files
-from bitnas.data.labels import samples_from_table
+from bitnas.data.labels import NoLabelsError, samples_from_table
 from bitnas.data.layout import samples_from_folders, samples_from_names
 from bitnas.data.picture import ImageError
 from bitnas.data.samples import Sample, fold, some, split_named
@@ -61,10 +62,10 @@ def _label(
     by_folder = samples_from_folders(images, positive)
     if by_folder and _has_class(by_folder, positive):
         return by_folder, "folder names", []
-    if not by_folder and (by_split := [file for file in tables if split_named(_stem(file))]):
-        return _from_tables(by_split, images)
-    if not by_folder and len(tables) == 1:
-        return _from_tables(tables, images)
+    by_split = [file for file in tables if split_named(_stem(file))]
+    if not by_folder and (by_split or len(tables) == 1):
+        with suppress(NoLabelsError):
+            return _from_tables(by_split or tables, images)
     by_name = samples_from_names(images, positive)
     if by_name and (not by_folder or _has_class(by_name, positive)):
         return by_name, "file names", []
