@@ -22,7 +22,8 @@ datasets:
     prepare:
       positive: odd
     search:
-      trials: 8
+      trials: 4
+      epochs: 8
       seed: 0
   stenosis_antczak:
     images: published/stenosis_antczak

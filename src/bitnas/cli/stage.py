@@ -10,7 +10,13 @@ def stage(
     dataset: Annotated[str, Argument(metavar="DATASET", help="A dataset's key in params.yaml.")],
 ) -> None:
     """Run one stage of the pipeline, as `dvc repro` does."""
-    from bitnas.pipeline.stages import STAGES
+    from bitnas.pipeline import stages
 
-    for line in STAGES[verb](dataset):
-        print(line)
+    if verb == "search":
+        from bitnas.cli.live import live_progress
+
+        with live_progress() as observer:
+            lines = stages.search(dataset, observer)
+    else:
+        lines = getattr(stages, verb)(dataset)
+    print(*lines, sep="\n")

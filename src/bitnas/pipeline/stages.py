@@ -4,8 +4,10 @@ Each imports what it needs when it runs, because DVC starts a new process for ev
 """
 
 import shutil
+import time
 from pathlib import Path
 
+from bitnas.coordinator.progress import Observer
 from bitnas.errors import BitnasError, UserError
 from bitnas.pipeline.params import PARAMS_FILE, dataset_params, fetch_params
 from bitnas.pipeline.results import SearchRecord, results_folder, write_json
@@ -46,14 +48,15 @@ def prepare(name: str) -> list[str]:
     return dataset.audit.lines(with_names=True)
 
 
-def search(name: str) -> list[str]:
-    from bitnas.coordinator.search import search
+def search(name: str, observer: Observer) -> list[str]:
+    started = time.monotonic() - time.process_time()
+    from bitnas.coordinator.search import run_search
     from bitnas.tracking.loading import load_with_provenance
 
     params = dataset_params(name)
-    result = search(params.images, **params.settings.model_dump(exclude_unset=True))
+    result = run_search(params.images, params.settings, observer, started)
     model = load_with_provenance(f"{name}/{result.version}")
-    assert model.provenance is not None
+    assert result.version and result.report and model.provenance
     folder = results_folder(name)
     model.classifier.export(folder / _MODEL_FILE)
     shutil.copyfile(result.report, folder / "report.html")
@@ -63,8 +66,8 @@ def search(name: str) -> list[str]:
         trials=result.trials,
         parameters=result.parameters,
         best_so_far=result.best_so_far,
-        classes=model.classifier.card.classes,
-        threshold=model.classifier.card.threshold,
+        classes=result.classes,
+        threshold=result.threshold,
         test_labels=model.provenance.test_labels.tolist(),
         test_probabilities=model.provenance.test_probabilities.tolist(),
         test_groups=model.provenance.test_groups.tolist(),
@@ -101,6 +104,3 @@ def _is_registered(exported: Path, model: str) -> bool:
         return load(model).graph == load(exported).graph
     except UserError:
         return False
-
-
-STAGES = {stage.__name__: stage for stage in (fetch, prepare, search, evaluate, promote)}
