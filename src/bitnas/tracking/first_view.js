@@ -7,13 +7,8 @@ function firstView(route, experiment, run) {
   if (!run) return;
   const key = `MLflowLocalStorage-1.1-ExperimentPage-["${experiment}"]-ReactComponentState`;
   const view = JSON.parse(localStorage[key] ?? "{}");
-  view.selectedColumns ??= [
-    "attributes.`Models`",
-    "metrics.`f1`",
-    "metrics.`test_f1`",
-    "metrics.`parameters`",
-    "tags.`outcome`",
-  ];
+  const metrics = ["f1", "test_f1", "parameters"].map((name) => `metrics.\`${name}\``);
+  view.selectedColumns ??= [...metrics, "tags.`outcome`"];
   if (!(run in (view.runsExpanded ?? {}))) {
     view.runsExpanded = { ...view.runsExpanded, [run]: true };
     // The search has no f1 of its own, so it would sort below all of its trials.
