@@ -74,7 +74,8 @@ def python_with_only(requirements, folder, *, with_bitnas=False):
         seen.add(key)
         package = distribution(requirement.name)
         assert requirement.specifier.contains(package.version, prereleases=True), requirement
-        tops = {line.split(",")[0].split("/")[0] for line in package.read_text("RECORD").split()}
+        record = package.read_text("RECORD").splitlines()
+        tops = {line.split(",")[0].split("/")[0] for line in record}
         links |= {top: package.locate_file(top) for top in tops - {"..", "__pycache__"}}
         for other in map(Requirement, package.requires or []):
             extras = requirement.extras or {""}
