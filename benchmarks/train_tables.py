@@ -40,7 +40,7 @@ def main():
     fold_of = assign_folds(part.labels, part.groups, 3, seed=0)
     fold = Fold(np.flatnonzero(np.isin(fold_of, plan.training_folds)), np.flatnonzero(fold_of == 0))
     strings = np.random.default_rng(0).integers(0, 2, (plan.rows, len(PAPER_SPACE.bit_names)))
-    tasks.set_up("auto", 0, threads=1)
+    tasks.set_up("auto", 0, cores=1)
 
     table = HERE / "tables" / f"{name}.csv"
     if not table.exists():

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import numpy as np
-from PIL import Image
 
 BITNAS = [sys.executable, "-m", "bitnas"]
 
@@ -39,6 +38,8 @@ def draw_images(labels, size=16, seed=0):
 
 def write_class_folders(folder, per_class=30, size=16, seed=0):
     """Write `draw_images` to folder/negative and folder/positive."""
+    from PIL import Image  # The GPU checks use this module on hosts that may lack Pillow.
+
     labels = np.arange(2 * per_class) % 2
     for index, image in enumerate(draw_images(labels, size, seed)):
         path = folder / ("negative", "positive")[labels[index]] / f"s{seed}_{index:04}.png"

@@ -40,8 +40,8 @@ class DataSettings(BaseModel):
     labels: Path | None = None
     positive: str | None = None
     group_pattern: str | None = None
-    test_fraction: float = Field(0.2, ge=0, le=0.9)
-    image_size: int | None = Field(None, ge=8, le=512)
+    test_fraction: float = Field(default=0.2, ge=0, le=0.9)
+    image_size: int | None = Field(default=None, ge=8, le=512)
 
     @classmethod
     def parse(cls, **options: Any) -> Self:
@@ -66,16 +66,16 @@ class SearchSettings(DataSettings):
 
     name: str | None = None
     time: Duration | None = None
-    trials: int | None = Field(None, ge=1)
-    seed: int = Field(0, ge=0, lt=2**32)
+    trials: int | None = Field(default=None, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     sampler: SamplerName = "bumda"
     protocol: Literal["default", "paper"] = "default"
-    epochs: int | None = Field(None, ge=1)
-    max_params: int | None = Field(None, ge=200)
-    min_recall: float | None = Field(None, gt=0, le=1)
+    epochs: int | None = Field(default=None, ge=1)
+    max_params: int | None = Field(default=None, ge=200)
+    min_recall: float | None = Field(default=None, gt=0, le=1)
     share_images: bool = False
-    workers: int | None = Field(None, ge=1)
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    workers: int | None = Field(default=None, ge=1)
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     scheduler: str | None = None
 
     @field_validator("name")

@@ -18,14 +18,14 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def warm_workers():
-    with LocalWorkers(2, "cpu", one_thread=True) as workers:
+    with LocalWorkers(2, "cpu") as workers:
         yield workers
 
 
 @pytest.fixture
 def search(project, warm_workers, monkeypatch):
     """`bitnas.search` on real workers that outlive it, which saves importing torch each time."""
-    monkeypatch.setattr(venue, "start_workers", lambda *_, **__: nullcontext(warm_workers))
+    monkeypatch.setattr(venue, "start_workers", lambda _: nullcontext(warm_workers))
     return lambda data="data", **options: bitnas.search(
         data, **{"trials": 2, "epochs": 1} | options
     )

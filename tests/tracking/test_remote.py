@@ -1,65 +1,26 @@
 """Against a real `mlflow server` on loopback."""
 
 import os
-import signal
-import subprocess
-import sys
 import time
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from threading import Thread
 from unittest.mock import patch
 
-import httpx
 import mlflow
 import pytest
 
 import bitnas
 from bitnas.errors import BitnasError, UserError
 from bitnas.tracking.store import Store
-from tests.support import free_port
+from tests.servers import MlflowServer
 from tests.tracking.tools import add_version, children, open_run, run_here, trial
-
-
-class Server:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-
-    def start(self):
-        options = f"--backend-store-uri sqlite:///runs.db --workers 1 --port {self.port}"
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", *options.split()],
-            cwd=self.folder,
-            env=os.environ
-            | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-
-    def wait(self):
-        while self.process.poll() is None:
-            with suppress(httpx.TransportError):
-                return httpx.get(f"{self.url}/health").raise_for_status()
-            time.sleep(0.2)
-        pytest.fail("the MLflow server did not start")
-
-    def kill(self):
-        os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
 
 
 @pytest.fixture(scope="module")
 def _server(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("server"))
-    server.start()
-    try:
-        server.wait()
+    with MlflowServer(tmp_path_factory.mktemp("server")) as server:
         yield server
-    finally:
-        server.kill()
 
 
 @pytest.fixture

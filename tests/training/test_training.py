@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from hypothesis import given, settings, strategies
-from safetensors.torch import load
+from safetensors.numpy import load
 
 from bitnas.errors import UserError
 from bitnas.model.metrics import score
@@ -73,8 +73,8 @@ def test_it_learns(optimiser, bfloat16, monkeypatch):
     assert trained.loss_curve[-1] < trained.loss_curve[0]
 
 
-def test_a_seed_fixes_the_weights():
-    first, again, other = (train(epochs=1, seed=seed).weights for seed in (0, 0, 1))
+def test_a_seed_fixes_the_result():
+    first, again, other = (train(epochs=1, seed=seed).logits.tolist() for seed in (0, 0, 1))
     assert first == again != other
 
 
@@ -88,7 +88,8 @@ def test_an_ensemble_is_the_calibrated_mean_of_its_members():
     np.testing.assert_allclose(run_graph(graph, IMAGES[FOLD.validation]), expected, atol=1e-4)
 
     stored = load(to_safetensors(members))
-    assert all(stored[f"1.{name}"].equal(value) for name, value in load(members[1].weights).items())
+    for name, value in members[1].weights.items():
+        np.testing.assert_array_equal(stored[f"1.{name}"], value)
 
 
 def test_a_time_limit_shortens_the_training():

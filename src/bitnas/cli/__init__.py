@@ -6,7 +6,6 @@ so that `--help` stays instant.
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -38,10 +37,11 @@ def main() -> None:
     )
     app.callback()(lambda: None)
     for name in COMMANDS:
-        if find_spec(f"{__name__}.{name}"):
-            app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
     try:
         app(prog_name="bitnas")
     except BitnasError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except OSError as error:
+        sys.exit(f"Error: {error}")

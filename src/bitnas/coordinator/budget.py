@@ -11,7 +11,7 @@ EXPLORING, RETRYING, REFITTING = 0.4, 0.2, 0.4
 FINISHING_SECONDS = 3.5
 FINISHING_SHARE = 0.01
 # Without --time, the most that one training may cost, in seconds by the cost model.
-UNTIMED_TRIAL, UNTIMED_REFIT = 30.0, 180.0
+UNTIMED_TRIAL, UNTIMED_REFIT = 20.0, 120.0
 
 
 class Budget(NamedTuple):

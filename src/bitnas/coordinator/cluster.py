@@ -48,7 +48,7 @@ class _Images(distributed.WorkerPlugin):
 def _on_worker(device: str, call: Callable[[], T]) -> T:
     try:
         # Workers on one host that see the same cards spread over them by process ID.
-        tasks.set_up(device, os.getpid(), threads=1)
+        tasks.set_up(device, os.getpid(), cores=1)
         return call()
     except (BitnasError, TrainingFailed):
         raise

@@ -19,9 +19,9 @@ from bitnas.coordinator.venue import Venue
 from bitnas.data.storage import digest
 from bitnas.errors import UserError
 from bitnas.settings import SearchSettings
-from bitnas.tracking.registry import Versions
 from bitnas.tracking.runs import SearchRun
 from bitnas.tracking.store import state_folder
+from bitnas.tracking.versions import Versions
 
 # The rest of the settings either leave the result alone, or show in the dataset's digest.
 _IDENTITY = {"seed", "sampler", "protocol", "epochs", "max_params", "min_recall", "image_size"}
@@ -60,7 +60,7 @@ def _as_it_stands(result: SearchResult, venue: Venue) -> SearchResult | None:
         return result
     with suppress(UserError):
         versions = Versions(venue.store, venue.name)
-        if result.version in versions.numbers:
+        if result.version in versions.of_run(result.run_id):
             # The project folder may have moved.
             report = state_folder().joinpath(*result.report.parts[-3:])
             return replace(result, champion=versions.champion == result.version, report=report)

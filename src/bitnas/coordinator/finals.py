@@ -1,7 +1,7 @@
 """From the best trials to the networks that are shipped: retry, choose, refit, calibrate."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
 
@@ -14,12 +14,13 @@ from bitnas.coordinator.trial import Trial, ranked
 from bitnas.errors import BitnasError
 from bitnas.model.calibration import Calibration, Logits
 from bitnas.space import Design, Shape, lay_out
-from bitnas.training.jobs import Fold, Member, Rows, Trained
+from bitnas.training.jobs import Fold, Member, Rows, Trained, Weights
 
 # More members are added only while the model stays this cheap: a sixth of a ResNet-18's
 # FLOPs at 128 pixels.
 ENSEMBLE_FLOPS = 200e6
 UNTIMED_MEMBERS = 2
+_MOST_THREADS = 4
 _MARGIN = 1.1  # on estimates of time
 # A training that time cut to under this share of its trial's epochs is not used.
 _LEAST_EPOCHS = 0.5
@@ -37,7 +38,7 @@ class Champion:
 @dataclass(frozen=True)
 class _Finalist:
     trial: Trial
-    weights: bytes
+    weights: Weights
     rows: Rows
     logits: Logits
 
@@ -170,6 +171,8 @@ def _train_all(
     missing = [name for name in trials if folder.kept(names[name]) is None]
     folder.save()
     deadline = context.clock.spent + seconds
+    spare_cores = context.workers.expected() // max(len(missing), 1) if context.clock.timed else 1
+    threads = min(max(spare_cores, 1), _MOST_THREADS)
 
     def keep(name: str, answer: Answer) -> None:
         least_epochs = _LEAST_EPOCHS * trials[name].metrics["epochs"]
@@ -182,7 +185,7 @@ def _train_all(
                 seconds = max(deadline - context.clock.spent, 0.01) / _waves(context, len(missing))
             name = missing.pop(0)
             job = context.job(trials[name].design, folds, seconds, name)
-            dispatcher.start(job, partial(keep, name))
+            dispatcher.start(replace(job, threads=threads), partial(keep, name))
         else:
             dispatcher.wait()
     return [folder.kept(name) for name in names.values()]

@@ -4,13 +4,12 @@ import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
-from safetensors.numpy import load, save
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
 
 from bitnas.coordinator.budget import Budget
 from bitnas.coordinator.result import SearchResult
@@ -19,6 +18,7 @@ from bitnas.errors import UserError
 from bitnas.training.jobs import Trained
 
 FORMAT_VERSION = 1
+_PREDICTIONS = ("rows", "logits")
 
 
 class Round(BaseModel):
@@ -56,20 +56,19 @@ class SearchFolder:
             file.write(self.state.model_dump_json().encode())
 
     def keep(self, name: str, trained: Trained) -> None:
-        facts = asdict(trained)
-        arrays = {field: facts.pop(field) for field in ("rows", "logits")}
-        arrays["weights"] = np.frombuffer(facts.pop("weights"), np.uint8)
-        arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+        facts = dict(vars(trained))
+        arrays = facts.pop("weights") | {field: facts.pop(field) for field in _PREDICTIONS}
         with replacing(self._file(name)) as file:
-            file.write(save(arrays))
+            file.write(save(arrays, {"facts": json.dumps(facts)}))
 
     def kept(self, name: str) -> Trained | None:
         if not self._file(name).exists():
             return None
-        arrays = load(self._file(name).read_bytes())
-        facts = json.loads(arrays["facts"].tobytes())
-        weights = arrays["weights"].tobytes()
-        return Trained(rows=arrays["rows"], logits=arrays["logits"], weights=weights, **facts)
+        with safe_open(self._file(name), "numpy") as file:
+            facts = json.loads(file.metadata()["facts"])
+        arrays = load_file(self._file(name))
+        facts |= {field: arrays.pop(field) for field in _PREDICTIONS}
+        return Trained(weights=arrays, **facts)
 
     def discard(self, name: str) -> None:
         self._file(name).unlink(missing_ok=True)

@@ -55,14 +55,16 @@ def plan_folds(part: Part, preset: Preset, seed: int, most: int) -> Folds:
 
 def with_even_classes(part: Part) -> Part:
     rows = _cut_to_even(np.arange(len(part.labels)), part.labels)
-    arrays = {
-        name: getattr(part, name)[rows] for name in ("images", "labels", "groups", "validation")
-    }
-    lists = {
-        name: [getattr(part, name)[row] for row in rows]
-        for name in ("names", "image_ids", "group_ids")
-    }
-    return replace(part, **arrays, **lists)
+    return replace(
+        part,
+        images=part.images[rows],
+        labels=part.labels[rows],
+        groups=part.groups[rows],
+        validation=part.validation[rows],
+        names=[part.names[row] for row in rows],
+        image_ids=[part.image_ids[row] for row in rows],
+        group_ids=[part.group_ids[row] for row in rows],
+    )
 
 
 def _cut_to_even(rows: Rows, labels: NDArray[np.uint8]) -> Rows:

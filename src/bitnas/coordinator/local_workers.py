@@ -32,11 +32,11 @@ _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": 
 
 
 class _Process:
-    def __init__(self, threads: int) -> None:
+    def __init__(self) -> None:
         environment = {
             **_KEEP_MEMORY,
             **os.environ,
-            "OMP_NUM_THREADS": str(threads),
+            "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         }
@@ -90,12 +90,11 @@ class _Process:
 
 
 class LocalWorkers(Workers):
-    def __init__(self, count: int | None, device: str, *, one_thread: bool) -> None:
+    def __init__(self, count: int | None, device: str) -> None:
         """Without a `count`, as many as the cores, the memory and any GPUs have room for."""
         room = psutil.virtual_memory().available // MEMORY_A_WORKER
         self._count = count or max(1, min(CORES, room))
         self._count_is_fixed = count is not None
-        self._threads = 1 if one_thread else max(1, CORES // self._count)
         self._device = device
         self._queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._processes: dict[int, _Process] = {}
@@ -144,7 +143,7 @@ class LocalWorkers(Workers):
     def _keep_worker(self, index: int) -> None:
         failed_starts = 0
         while not self._closed.is_set() and index < self._count:
-            process = self._processes[index] = _Process(self._threads)
+            process = self._processes[index] = _Process()
             try:
                 if not self._closed.is_set():
                     self._start(index, process)
@@ -161,7 +160,7 @@ class LocalWorkers(Workers):
                 process.close()
 
     def _start(self, index: int, process: _Process) -> None:
-        useful = process.call(partial(tasks.set_up, self._device, index, self._threads))
+        useful = process.call(partial(tasks.set_up, self._device, index, CORES))
         if useful and not self._count_is_fixed:
             self._count = min(self._count, useful)
 

@@ -48,7 +48,7 @@ def open_venue(
     observer.show(Progress("Reading the images", 0, settings.trials, None, settings.time))
     try:
         # Workers take seconds to import torch, so they start before anything else.
-        with start_workers(settings, one_thread=preset.faithful) as workers:
+        with start_workers(settings) as workers:
             dataset = prepare(source, settings, state=state_folder(), name=name)
             for line in dataset.audit.lines(with_names=True):
                 observer.say(line)
@@ -66,12 +66,12 @@ def open_venue(
         raise BitnasError(f"Cannot write under {state_folder()}: {problem}.") from None
 
 
-def start_workers(settings: SearchSettings, *, one_thread: bool) -> Workers:
+def start_workers(settings: SearchSettings) -> Workers:
     if settings.scheduler:
         from bitnas.coordinator.cluster import ClusterWorkers
 
         return ClusterWorkers(settings.scheduler, settings.device)
-    return LocalWorkers(settings.workers, settings.device, one_thread=one_thread)
+    return LocalWorkers(settings.workers, settings.device)
 
 
 def _record(source: Path, settings: SearchSettings, dataset: Dataset) -> "DataRecord":

@@ -25,17 +25,18 @@ _UPRIGHT = Design(
     head="both",
     weight_decay=0.01,
     label_smoothing=0.0,
-    length=2.0,
+    length=1.0,
     optimiser="muon",
 )
 
-_ANY_WAY_UP = replace(
-    _UPRIGHT, augmentation="rotate", resolution=32, stem_stride=1, conv_layers=4, head="average"
-)
+_SMALL = replace(_UPRIGHT, resolution=32, aspect="square", stem_stride=1)
 
+# The first two differ the most, since a very short search may get no further.
 STARTS = (
     _UPRIGHT,
-    _ANY_WAY_UP,
-    replace(_UPRIGHT, normalisation="image", augmentation="mirror"),
+    replace(_SMALL, augmentation="rotate", conv_layers=4, head="average", batch_size=16),
+    replace(_UPRIGHT, aspect="square", normalisation="image", augmentation="mirror"),
     replace(_UPRIGHT, resolution=128, pool_layers=4, filters=12),
+    replace(_SMALL, normalisation="image"),
+    replace(_UPRIGHT, kernel_size=5, conv_layers=4),
 )

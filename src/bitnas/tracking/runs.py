@@ -12,6 +12,7 @@ from threading import Thread
 from typing import Literal, Self
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
 
 from bitnas.errors import BitnasError
 from bitnas.tracking.store import Store, ignoring
@@ -82,7 +83,12 @@ class SearchRun:
                 run = client.create_run(experiment, tags=tags, run_name=title)
             missing = [param for param in shown if param.key not in run.data.params]
             client.log_batch(run.info.run_id, params=missing, synchronous=True)
-            client.log_inputs(run.info.run_id, [DatasetInput(dataset)])
+            inputs = [DatasetInput(dataset)]
+            try:
+                client.log_inputs(run.info.run_id, inputs)
+            except MlflowException:
+                # MLflow refuses the second of two searches that add one dataset at once.
+                client.log_inputs(run.info.run_id, inputs)
             return run
 
         return cls(store, name, store.call(find_or_create), data)

@@ -23,6 +23,9 @@ class Versions:
     def numbers(self) -> list[int]:
         return sorted(self._versions)
 
+    def of_run(self, run_id: str) -> list[int]:
+        return [number for number, each in self._versions.items() if each.run_id == run_id]
+
     def choose(self, version: int | None) -> int:
         """`version` if it exists; for None, the newest."""
         return choose_version(self._name, "latest" if version is None else version, self.numbers)

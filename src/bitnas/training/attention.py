@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load
 
 from bitnas.space import Shape
 from bitnas.training.jobs import Member
@@ -19,7 +18,7 @@ def grad_cam(
     """For each image, a map from 0 to 1 of the evidence for the class that it was given."""
     _, height, width, channels = images.shape
     network = Network(member.design, Shape(channels, height, width)).eval()
-    network.load_state_dict(load(member.weights))
+    network.load_state_dict({name: torch.tensor(value) for name, value in member.weights.items()})
     depth = max(
         index
         for index, layer in enumerate(network.layout.layers)

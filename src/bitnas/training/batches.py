@@ -23,7 +23,8 @@ def batches(
     """Endless full batches in which the two classes are equally common."""
     design, device = network.design, network.mean.device
     stored_pixels = math.prod(images.shape[1:])
-    chunk = design.batch_size * max(1, PIXELS_AT_ONCE // (stored_pixels * design.batch_size))
+    size = design.batch_size
+    chunk = size * max(1, PIXELS_AT_ONCE // (stored_pixels * size))
     by_class = [_shuffled_forever(rows[labels[rows] == label], chunk // 2) for label in (0, 1)]
     for negatives, positives in zip(*by_class, strict=True):
         chosen = torch.cat([negatives, positives])[torch.randperm(chunk)]
@@ -31,9 +32,7 @@ def batches(
         inputs = network.normalise(augment(pixels, design.augmentation))
         targets = labels[chosen].to(device, torch.float32)
         targets = targets * (1 - design.label_smoothing) + design.label_smoothing / 2
-        yield from zip(
-            inputs.split(design.batch_size), targets.split(design.batch_size), strict=True
-        )
+        yield from zip(torch.split(inputs, size), torch.split(targets, size), strict=True)
 
 
 def _shuffled_forever(rows: Tensor, count: int) -> Iterator[Tensor]:

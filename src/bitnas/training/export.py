@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
-from safetensors.numpy import load, save
+from safetensors.numpy import save
 
 from bitnas.space import Layer, Shape, lay_out
-from bitnas.training.jobs import NORM_EPSILON, SPREAD_FLOOR, Member
+from bitnas.training.jobs import NORM_EPSILON, SPREAD_FLOOR, Member, Weights
 
 OPSET = 17
 IR_VERSION = 8
@@ -47,7 +47,7 @@ def to_onnx(members: Sequence[Member], image: Shape, scale: float, bias: float) 
     logit = graph.add("Add", graph.add("Mul", logit, graph.constant(scale)), graph.constant(bias))
     graph.nodes.append(helper.make_node("Sigmoid", [logit], ["probability"]))
     channels, height, width = image
-    source = ["batch", height, width, channels]
+    source: list[str | int] = ["batch", height, width, channels]
     model = helper.make_model(
         helper.make_graph(
             graph.nodes,
@@ -68,14 +68,14 @@ def to_safetensors(members: Sequence[Member]) -> bytes:
     tensors = {
         f"{index}.{name}": tensor
         for index, member in enumerate(members)
-        for name, tensor in load(member.weights).items()
+        for name, tensor in member.weights.items()
     }
     record = {"format": WEIGHTS_FORMAT, "designs": [asdict(member.design) for member in members]}
     return save(tensors, {"bitnas": json.dumps(record)})
 
 
 def _member(graph: _Graph, member: Member, pixels: str, image: Shape) -> str:
-    design, state = member.design, load(member.weights)
+    design, state = member.design, member.weights
     layout = lay_out(design, image)
     if layout.input != image:
         pixels = graph.add("MatMul", pixels, graph.constant(state["columns"]))
@@ -110,7 +110,7 @@ def _flip(graph: _Graph, inputs: str, axes: tuple[int, ...], shape: Shape) -> st
     return graph.add("Slice", inputs, *(graph.constant(each, np.int64) for each in bounds))
 
 
-def _layer(graph: _Graph, layer: Layer, state: dict[str, Any], features: str, head: str) -> str:
+def _layer(graph: _Graph, layer: Layer, state: Weights, features: str, head: str) -> str:
     window = {"kernel_shape": [layer.kernel] * 2, "strides": [layer.stride] * 2}
     match layer.kind:
         case "convolution":

@@ -1,7 +1,7 @@
 """What a worker is asked to train, and what it answers. Small, and free of torch."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bitnas.space import Design
 
 Rows = NDArray[np.int64]
+Weights = dict[str, NDArray[Any]]  # a torch state dict, as arrays
 
 # The torch network and its ONNX graph must agree on these.
 NORM_EPSILON = 1e-5
@@ -33,6 +34,8 @@ class Job:
     seconds: float | None = None
     # Give up if, part way through the first fold, the validation AUC is under this.
     least_auc: float | None = None
+    # Networks this small gain little from more, and the result depends on the number.
+    threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Trained:
     seconds: float
     early_auc: float | None  # at the point where `least_auc` applies
     stopped_early: bool
-    weights: bytes  # the last fold's, as safetensors
+    weights: Weights  # the last fold's
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Member:
     """One trained network of the shipped ensemble."""
 
     design: Design
-    weights: bytes
+    weights: Weights
 
 
 class TrainingFailed(Exception):

@@ -7,8 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
-from safetensors.torch import save
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch import Tensor
 from torch.nn import functional
 from torch.optim import Optimizer
@@ -16,7 +15,7 @@ from torch.optim import Optimizer
 from bitnas.space import Shape
 from bitnas.training.batches import batches, gather
 from bitnas.training.hardware import has_native_bfloat16
-from bitnas.training.jobs import Fold, Job, Trained, TrainingFailed
+from bitnas.training.jobs import Fold, Job, Rows, Trained, TrainingFailed
 from bitnas.training.network import Network
 from bitnas.training.optimisers import build_optimisers, rate_factor
 
@@ -46,13 +45,17 @@ class Learner(LightningModule):
         self.losses: list[Tensor] = []
         self.loss_curve: list[float] = []
         self.steps_done = 0
-        self.bfloat16 = has_native_bfloat16(network.mean.device)
+        self.autocast = has_native_bfloat16(network.mean.device)
 
     def configure_optimizers(self) -> list[Optimizer]:
         self.optimisers = build_optimisers(self.network)
         return self.optimisers
 
     def on_train_start(self) -> None:
+        for module in self.network.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                # Else a training of few steps would predict with the statistics it started from.
+                module.momentum = min(max(0.1, 6 / self.steps), 1.0)
         self.started = time.monotonic()
 
     def progress(self) -> float:
@@ -60,7 +63,7 @@ class Learner(LightningModule):
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> None:
         inputs, targets = batch
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
             logits = self.network(inputs)
         loss = functional.binary_cross_entropy_with_logits(logits.float(), targets)
         self.manual_backward(loss)
@@ -133,7 +136,7 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
         seconds=time.monotonic() - started,
         early_auc=early_auc,
         stopped_early=learner.stopped_early,
-        weights=save(state),
+        weights={name: value.numpy() for name, value in state.items()},
     )
 
 
@@ -144,7 +147,8 @@ def predict(network: Network, images: Tensor, rows: Tensor) -> Tensor:
     network.eval()
     device = network.mean.device
     logits = [
-        network.predict(gather(images, part, device)) for part in rows.split(PREDICTION_BATCH)
+        network.predict(gather(images, part, device))
+        for part in torch.split(rows, PREDICTION_BATCH)
     ]
     network.train()
     return torch.cat(logits).cpu()
@@ -170,7 +174,7 @@ def _trainer(device: torch.device) -> Trainer:
     )
 
 
-def _spread(rows: np.typing.NDArray[np.int64], most: int) -> Tensor:
+def _spread(rows: Rows, most: int) -> Tensor:
     return torch.tensor(rows[:: math.ceil(len(rows) / most)])
 
 

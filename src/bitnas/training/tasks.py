@@ -21,7 +21,7 @@ WORKERS_A_CARD = 4
 @dataclass
 class _Process:
     device: "torch.device | None" = None
-    threads: int = 1
+    cores: int = 1
     # torch has one random generator a process, so two jobs at once would not be repeatable.
     turn: threading.Lock = field(default_factory=threading.Lock)
     images: dict[str, NDArray[np.uint8]] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class _Process:
 _process = _Process()
 
 
-def set_up(device: str, worker: int, threads: int) -> int | None:
+def set_up(device: str, worker: int, cores: int) -> int | None:
     """Prepare this process. Returns how many workers its devices can use, if they set a limit."""
     import torch
 
@@ -40,7 +40,7 @@ def set_up(device: str, worker: int, threads: int) -> int | None:
 
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module="lightning")
-    _process.device, _process.threads = choose_device(device, worker), threads
+    _process.device, _process.cores = choose_device(device, worker), cores
     if _process.device.type == "cpu":
         return None
     return WORKERS_A_CARD * (1 if ":" in device else max(1, torch.cuda.device_count()))
@@ -65,7 +65,7 @@ def run_job(key: str, job: Job) -> Trained:
 
     assert _process.device is not None, "set_up comes first"
     with _process.turn:
-        torch.set_num_threads(_process.threads)
+        torch.set_num_threads(min(job.threads, _process.cores))
         # Weights that decay towards zero would otherwise slow a CPU down many times over.
         torch.set_flush_denormal(True)
         if key not in _process.resident:

@@ -1,0 +1,105 @@
+"""How many trials a second the coordinator can handle, with stand-in trials that take no time.
+
+    python -m benchmarks.ceiling [--trials 2000]
+
+Optuna's journal, MLflow, the finals, the report and the registry are all real.
+"""
+
+import argparse
+import contextlib
+import tempfile
+import time
+from concurrent.futures import Future
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import psutil
+
+from bitnas.coordinator import venue
+from bitnas.coordinator.progress import Observer
+from bitnas.coordinator.search import run_search
+from bitnas.coordinator.workers import Workers
+from bitnas.data.catalogue.digits import write_digits
+from bitnas.settings import SearchSettings
+from bitnas.training import tasks
+from bitnas.training.jobs import Trained
+
+
+class StandIns(Workers):
+    """Answers each trial at once with noisy logits. The finals are really trained."""
+
+    def __init__(self, observer):
+        self._observer = observer
+        tasks.set_up("cpu", 0, cores=1)
+
+    def share(self, part):
+        return str(part.path)
+
+    def ready(self):
+        return 8
+
+    def expected(self):
+        return 8
+
+    def abandon(self, future):
+        future.cancel()
+
+    def submit(self, fn, /, *args):
+        future = Future()
+        if self._observer.phase == "Searching":
+            future.set_result(self._stand_in(args[1]))
+        else:
+            future.set_result(fn(*args))
+        return future
+
+    def _stand_in(self, job):
+        rows = np.concatenate([fold.validation for fold in job.folds])
+        logits = np.random.default_rng(job.seed).normal(job.labels[rows] - 0.5).astype(np.float32)
+        return Trained(
+            rows,
+            logits,
+            [0.5] * 20,
+            job.epochs,
+            1.0,
+            0.7,
+            False,
+            {"filters": np.zeros(50_000, np.float32)},
+        )
+
+
+class Timer(Observer):
+    def __init__(self):
+        self.phase = None
+        self.samples = []
+
+    def say(self, message):
+        pass
+
+    def show(self, progress):
+        self.phase = progress.phase
+        if progress.phase == "Searching":
+            memory = psutil.Process().memory_info().rss / 1e6
+            self.samples.append((time.monotonic(), progress.trials, memory))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=2000)
+    trials = parser.parse_args().trials
+    timer = Timer()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write_digits(Path("digits"))
+        settings = SearchSettings(positive="odd", trials=trials, epochs=1)
+        with patch.object(venue, "start_workers", return_value=StandIns(timer)):
+            run_search(Path("digits"), settings, timer, time.monotonic())
+    # Up to the very end, because MLflow is written in the background and may lag behind.
+    seconds = time.monotonic() - timer.samples[0][0]
+    print(f"{trials} stand-in trials in {seconds:.1f} s: {trials / seconds:.1f} a second")
+    for least in (20, trials // 4, trials * 0.95):
+        _, done, memory = next(sample for sample in timer.samples if sample[1] >= least)
+        print(f"Coordinator's memory at trial {done}: {memory:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
