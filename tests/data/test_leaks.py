@@ -39,6 +39,15 @@ def test_copies_share_a_group_and_opposite_labels_are_reported(data):
     assert dataset.development.groups.tolist() == [*range(12), 0]
 
 
+def test_copies_are_found_among_many_images(data):
+    fill(data, "no", "yes", count=300)
+    for seed in range(0, 300, 10):
+        put(data / f"no/{seed:03}_copy.jpg", picture(seed).resize((30, 30)))
+    assert prepared(data).audit.near_duplicates == [
+        [f"no/{seed:03}.png", f"no/{seed:03}_copy.jpg"] for seed in range(0, 300, 10)
+    ]
+
+
 def test_a_small_mark_or_another_colour_makes_a_different_image(data):
     fill(data, "no", "yes")
     marked = picture(0)

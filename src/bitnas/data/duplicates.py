@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from bitnas.data.fingerprint import OUTLINE_SIDE
 from bitnas.data.groups import connect
@@ -32,7 +33,8 @@ def near_copies(
     )
     key = "copies:" + digest(*(" ".join(image.key for image in side) for side in (training, test)))
     if not (record := cache.get([key]).get(key)):
-        record = json.dumps(_search(training, test, cache)).encode()
+        with threadpool_limits(1):  # The products are small; BLAS's other threads only spin.
+            record = json.dumps(_search(training, test, cache)).encode()
         cache.put({key: record})
     pairs, look_alikes = json.loads(record)
     return [(first, second) for first, second in pairs], set(look_alikes)
@@ -74,31 +76,44 @@ def _candidates(
     queries: list[Decoded], references: list[Decoded]
 ) -> Iterator[tuple[Decoded, list[Decoded]]]:
     """For each query, the nearest references whose outlines are as near as a copy's can be."""
-    queries, wanted = _by_brightness(queries)
-    references, known = _by_brightness(references)
-    brightness, norms = known.mean(axis=1), (known**2).sum(axis=1)
-    for start in range(0, len(queries), _BLOCK):
-        block = wanted[start : start + _BLOCK]
-        # Saving and resizing disturb an outline more where it has more contrast.
-        radius = np.minimum(1.5 + 0.15 * block.std(axis=1), 6)
-        means = block.mean(axis=1)
-        low, high = np.searchsorted(brightness, [(means - radius).min(), (means + radius).max()])
+    wanted, known = _outlines(queries), _outlines(references)
+    # Saving and resizing disturb an outline more where it has more contrast.
+    reach = (np.minimum(1.5 + 0.15 * wanted.std(axis=1), 6) * OUTLINE_SIDE) ** 2
+    limits, norms = reach - (wanted**2).sum(axis=1), (known**2).sum(axis=1)
+    places, known_places = _coarse(wanted), _coarse(known)
+    for rows in _neighbourhoods(places, np.arange(len(queries))):
+        # Coarse distances are never larger than full ones, so this skips no candidate.
+        box = places[:, rows]
+        nearest = known_places.clip(box.min(axis=1)[:, None], box.max(axis=1)[:, None])
+        near = np.flatnonzero(((known_places - nearest) ** 2).sum(axis=0) <= reach[rows].max() + 1)
         # Squared distances, less each query's own norm. They are whole numbers, so exact.
-        distances = (-2 * block) @ known[low:high].T
-        distances += norms[low:high]
-        limits = (radius * OUTLINE_SIDE) ** 2 - (block**2).sum(axis=1)
-        near = distances <= limits[:, None]
-        for row, image in enumerate(queries[start : start + _BLOCK]):
-            columns = near[row].nonzero()[0]
-            columns = columns[distances[row, columns].argsort(kind="stable")][: CROWD + 1]
-            nearest = [references[low + column] for column in columns]
-            if others := [other for other in nearest if other is not image]:
-                yield image, others[:CROWD]
+        distances = (-2 * wanted[rows]) @ known[near].T + norms[near]
+        for row, distance in zip(rows, distances, strict=True):
+            columns = np.flatnonzero(distance <= limits[row])
+            columns = near[columns[distance[columns].argsort(kind="stable")][: CROWD + 1]]
+            if others := [references[c] for c in columns if references[c] is not queries[row]]:
+                yield queries[row], others[:CROWD]
 
 
-def _by_brightness(images: list[Decoded]) -> tuple[list[Decoded], NDArray[np.float32]]:
-    """Sorted so that an image's copies lie in a narrow band, which is all that is searched."""
+def _outlines(images: list[Decoded]) -> NDArray[np.float32]:
     outlines = np.frombuffer(bytes.fromhex("".join(image.outline for image in images)), np.uint8)
-    centred = outlines.reshape(-1, OUTLINE_SIDE**2).astype(np.float32) - 128
-    order = centred.mean(axis=1).argsort(kind="stable")
-    return [images[index] for index in order], centred[order]
+    return outlines.reshape(-1, OUTLINE_SIDE**2).astype(np.float32) - 128
+
+
+def _coarse(outlines: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The nine lowest terms of each outline's orthonormal cosine transform, as columns."""
+    waves = np.cos(np.outer(np.arange(3), np.arange(OUTLINE_SIDE) + 0.5) * np.pi / OUTLINE_SIDE)
+    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    return np.kron(waves, waves).astype(np.float32) @ outlines.T
+
+
+def _neighbourhoods(
+    places: NDArray[np.float32], rows: NDArray[np.intp]
+) -> Iterator[NDArray[np.intp]]:
+    """The leaves of a k-d tree: blocks of similar images, which need only nearby references."""
+    if len(rows) > _BLOCK:
+        widest = places[places[:, rows].var(axis=1).argmax(), rows]
+        for half in np.array_split(rows[widest.argsort()], 2):
+            yield from _neighbourhoods(places, half)
+    elif len(rows):
+        yield rows

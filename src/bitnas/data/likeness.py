@@ -24,7 +24,7 @@ class Difference(NamedTuple):
 
 def is_copy(first: Image.Image, second: Image.Image, *, lossy: bool) -> bool:
     """`lossy` says that one of the files is. Only then may noise rival a faint picture's detail."""
-    limits = Difference(peak=11, broad=2.5, share=0.7 if lossy else 0.2, tint=10)
+    limits = Difference(peak=11, broad=2.5, share=0.7 if lossy else 0.2, tint=14)
     return all(map(le, difference(first, second), limits))
 
 

@@ -34,6 +34,7 @@ Entries = dict[str, bytes]
 _LARGEST_AREA = 128 * 128
 _SMALLEST_SIDE = 8
 _BATCH = 256
+_COMMIT_BYTES = 32 * 2**20  # Each commit rewrites much of the index, so they are few.
 
 
 @dataclass(frozen=True)
@@ -157,14 +158,16 @@ def _cached(
     records = {index: known[key] for index, key in enumerate(keys) if key and key in known}
     missing = [index for index in range(len(items)) if index not in records]
     unsaved: Entries = {}
+    unsaved_bytes = 0
     with closing(map_in_threads(attempt, missing)) as results:
         for index, record, entries in results:
             records[index] = record
             if (key := keys[index]) and isinstance(record, bytes):
                 unsaved |= {key: record, **entries}
-            if len(unsaved) >= 4 * _BATCH:
+                unsaved_bytes += sum(map(len, entries.values()))
+            if unsaved_bytes > _COMMIT_BYTES:
                 cache.put(unsaved)
-                unsaved.clear()
+                unsaved, unsaved_bytes = {}, 0
     cache.put(unsaved)
     return [records[index] for index in range(len(items))]
 

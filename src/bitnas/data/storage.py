@@ -75,6 +75,7 @@ def open_cache(state: Path) -> Iterator[Cache]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(folder / "images.db", timeout=120)) as connection:
+            connection.execute("PRAGMA cache_size = -65536")  # KiB, enough to hold the index
             connection.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, data)")
             yield Cache(connection, folder)
     except (sqlite3.Error, OSError) as error:
