@@ -8,8 +8,15 @@ from numpy.random import Generator
 
 from bitnas.samplers.algorithm import Algorithm
 from bitnas.samplers.history import Bits, Floats, History, Rows
+from bitnas.samplers.smoothing import Smoother
 
 MIN_VARIANCE = 5e-5
+
+# The default form.
+BETA = 3.0  # The inverse temperature, for scores of standard deviation 1.
+FLIPS = 1.5  # How many bits a draw changes, on average, once the model has converged.
+DRAWS = 128
+OPTIMISM = 2.0  # The standard deviations by which a draw's uncertainty counts in its favour.
 
 
 def truncate(history: History, population: int) -> Rows:
@@ -34,6 +41,15 @@ def estimate(x: Bits, g: Floats) -> tuple[Floats, Floats]:
     return mu, v
 
 
+def boltzmann_marginals(x: Bits, g: Floats) -> Floats:
+    """Line 6's mean with the Boltzmann weights themselves, kept off 0 and 1 so no bit freezes."""
+    weights = np.exp(BETA * (g - g.max()))
+    mu = weights @ x / weights.sum()
+    floor = min(FLIPS / x.shape[1], 0.25)
+    marginals: Floats = floor + (1 - 2 * floor) * mu
+    return marginals
+
+
 @dataclass(frozen=True, kw_only=True)
 class BUMDA(Algorithm):
     population: int = 10
@@ -46,14 +62,20 @@ class BUMDA(Algorithm):
         return (rng.normal(mu, np.sqrt(v)) >= 0.5).astype(np.int8)
 
     def mended(self, history: History, rng: Generator) -> Bits:
-        return (rng.random((16, history.length)) < self._marginals(history)).astype(np.int8)
+        """Estimate the model again after every trial, and spend the next on its best draw."""
+        smoother = Smoother(history)
+        marginals = boltzmann_marginals(smoother.strings, smoother.scores)
+        draws = history.repair((rng.random((DRAWS, history.length)) < marginals).astype(np.int8))
+        mean, deviation = smoother.predict(draws)
+        return draws[np.argsort(-(mean + OPTIMISM * deviation), kind="stable")]
 
     def probabilities(self, history: History) -> Floats:
         """The chance of a 1 at each position, in the next draw from the model."""
         if self.is_starting(history, len(history.values)):
             return np.full(history.length, 0.5)
         if not self.faithful:
-            return self._marginals(history)
+            smoother = Smoother(history)
+            return boltzmann_marginals(smoother.strings, smoother.scores)
         mu, v = self._normal(history)
         with np.errstate(divide="ignore"):
             return np.array([erfc(z) / 2 for z in (0.5 - mu) / np.sqrt(2 * v)])
@@ -61,9 +83,3 @@ class BUMDA(Algorithm):
     def _normal(self, history: History) -> tuple[Floats, Floats]:
         selected = truncate(history, self.population)
         return estimate(history.strings[selected], history.values[selected])
-
-    def _marginals(self, history: History) -> Floats:
-        x = history.strings[history.ranking[: self.population]]
-        w = np.exp(-np.arange(len(x)) / 2)
-        floor = 1 / max(history.length, 4)
-        return np.clip(w @ x / w.sum(), floor, 1 - floor)

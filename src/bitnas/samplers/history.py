@@ -64,7 +64,7 @@ class History:
     def neighbours(self, string: Bits) -> Bits:
         """Every string one flip away."""
         flipped = self.repair(string ^ np.eye(self.length, dtype=np.int8))
-        return flipped[np.any(flipped != string, axis=1)]  # type: ignore[no-any-return]
+        return flipped[np.any(flipped != string, axis=1)]
 
     def untried(self, candidates: Bits, rng: Generator) -> Bits:
         """The candidates that no trial has taken, in order. If there is none, ever wider
