@@ -47,7 +47,8 @@ class Gene:
         return [(gray >> place) & 1 for place in reversed(range(self.width))]
 
     def index(self, strings: Bits) -> NDArray[np.int64]:
-        return np.bitwise_xor.accumulate(strings[..., self.span], axis=-1) @ self._place_values
+        binary = np.bitwise_xor.accumulate(strings[..., self.span], axis=-1)
+        return np.asarray(binary @ self._place_values)
 
 
 class Encoding:

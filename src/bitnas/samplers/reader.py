@@ -21,6 +21,14 @@ class TrialReader:
     def __init__(self) -> None:
         self._forget()
 
+    def _forget(self) -> None:
+        self._encoding = Encoding({})
+        self._strings: Bits = np.zeros((0, 0), dtype=np.int8)
+        self._values = np.zeros(0)
+        self._enqueued = np.zeros(0, dtype=bool)
+        self._unfinished: list[FrozenTrial] = []
+        self._witness: FrozenTrial | None = None
+
     def read(self, trials: Sequence[FrozenTrial], *, maximize: bool) -> tuple[Encoding, History]:
         if not self._is_continued_by(trials):
             self._forget()
@@ -48,14 +56,6 @@ class TrialReader:
 
         values = np.clip(self._values, -_LARGEST_VALUE, _LARGEST_VALUE) * (1 if maximize else -1)
         return self._encoding, History(self._strings, values, self._enqueued, self._encoding.repair)
-
-    def _forget(self) -> None:
-        self._encoding = Encoding({})
-        self._strings: Bits = np.zeros((0, 0), dtype=np.int8)
-        self._values = np.zeros(0)
-        self._enqueued = np.zeros(0, dtype=bool)
-        self._unfinished: list[FrozenTrial] = []
-        self._witness: FrozenTrial | None = None
 
     def _is_continued_by(self, trials: Sequence[FrozenTrial]) -> bool:
         """A sampler may serve several studies; a finished trial and its times tell them apart."""

@@ -57,5 +57,6 @@ class Smoother:
     def predict(self, strings: Bits) -> tuple[Floats, Floats]:
         """The mean and standard deviation of each string's score."""
         covariance = _covariance(strings, self._visited)
-        explained = (_dot_rows(covariance, np.linalg.inv(self._observed)) * covariance).sum(axis=1)
+        precision = np.linalg.inv(self._observed).astype(np.float64)
+        explained = (_dot_rows(covariance, precision) * covariance).sum(axis=1)
         return covariance[:, : len(self._pull)] @ self._pull, np.sqrt(2 - explained)
