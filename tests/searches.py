@@ -64,6 +64,7 @@ class Running:
 
     def finish(self, expect=0):
         """Wait for the end. Returns the result of a search with --json."""
+        wait_until(lambda: self.process.poll() is not None)
         output = self.process.stdout.read()
         self._reader.join()
         assert self.process.wait() == expect, self.messages
@@ -71,7 +72,7 @@ class Running:
         return json.loads(output) if output.startswith("{") else output
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=150):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from bitnas.coordinator.workers import Workers
 from bitnas.data.dataset import Part
+from bitnas.data.storage import digest
 from bitnas.errors import BitnasError, UserError
 from bitnas.training import tasks
 from bitnas.training.jobs import TrainingFailed
@@ -57,7 +58,8 @@ def _on_worker(device: str, call: Callable[[], T]) -> T:
 
 
 class ClusterWorkers(Workers):
-    def __init__(self, address: str, device: str) -> None:
+    def __init__(self, address: str, device: str, owner: str) -> None:
+        """`owner` is the same for a search each time it resumes, and differs between searches."""
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
             self._client: Any = distributed.Client(
@@ -67,15 +69,16 @@ class ClusterWorkers(Workers):
             raise UserError(f"--scheduler {address}: no Dask scheduler answers. {error}") from None
         self._address = address
         self._device = device
+        self._owner = owner
         self._shared: set[str] = set()
-        self._lock = threading.RLock()
-        self._running: dict[Future[Any], tuple[Any, str | None]] = {}
-        self._workers: list[str] = []
+        self._lock = threading.Lock()
+        self._running: dict[Future[Any], Any] = {}
+        self._workers = 0
         self._counted = -_CENSUS_SECONDS
 
     def share(self, part: Part) -> str:
-        # Named by content, so that a resumed search replaces the copy that a killed one left.
-        name = f"bitnas-{uuid.uuid5(uuid.NAMESPACE_URL, str(part.path))}"
+        # A resumed search replaces the copy that a killed one left, and no other search's.
+        name = f"bitnas-{digest(self._owner, str(part.path))}"
         with self._lock:
             if name not in self._shared:
                 try:
@@ -91,39 +94,30 @@ class ClusterWorkers(Workers):
         """Worker processes, not their threads: a process trains one network at a time."""
         if time.monotonic() - self._counted > _CENSUS_SECONDS:
             try:
-                self._workers = list(self._client.nthreads())
+                self._workers = len(self._client.nthreads())
             except (OSError, RuntimeError, AttributeError, TypeError):
                 raise BitnasError(
                     f"The Dask scheduler at {self._address} is gone. "
                     "Start it, then run the same command again."
                 ) from None
             self._counted = time.monotonic()
-        return len(self._workers)
+        return self._workers
 
     def expected(self) -> int:
         return max(1, self.ready())
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
-        with self._lock:
-            busy = {worker for _, worker in self._running.values()}
-            # A hint only. Dask would put a second task on a worker that has spare threads.
-            idle = next((worker for worker in self._workers if worker not in busy), None)
-            remote = self._client.submit(
-                _on_worker,
-                self._device,
-                partial(fn, *args, **kwargs),
-                key=f"bitnas-{uuid.uuid4().hex}",
-                **({"workers": [idle], "allow_other_workers": True} if idle else {}),
-            )
-            self._running[future] = remote, idle
+        remote = self._running[future] = self._client.submit(
+            _on_worker, self._device, partial(fn, *args, **kwargs), key=f"bitnas-{uuid.uuid4().hex}"
+        )
         remote.add_done_callback(partial(self._settle, future))
         return future
 
     def abandon(self, future: Future[Any]) -> None:
         future.cancel()
-        if running := self._running.get(future):
-            running[0].cancel()
+        if remote := self._running.get(future):
+            remote.cancel()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         def leave() -> None:
@@ -137,8 +131,7 @@ class ClusterWorkers(Workers):
         leaving.join(2)
 
     def _settle(self, future: Future[Any], remote: Any) -> None:
-        with self._lock:
-            del self._running[future]
+        del self._running[future]
         with suppress(InvalidStateError):  # It was abandoned.
             try:
                 future.set_result(remote.result())

@@ -43,7 +43,7 @@ class Context:
     workers: Workers
     run: SearchRun
     observer: Observer
-    phase: str = "Starting workers"
+    phase: str = "Waiting for workers"
     _ticked: float = field(default=0.0, init=False)
 
     @cached_property

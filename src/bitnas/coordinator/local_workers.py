@@ -12,12 +12,12 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import joblib
 import psutil
 
 from bitnas.coordinator.workers import Workers
 from bitnas.data.dataset import Part
 from bitnas.errors import BitnasError
-from bitnas.model.threads import CORES
 from bitnas.training import tasks
 from bitnas.training.jobs import TrainingFailed
 
@@ -93,7 +93,8 @@ class LocalWorkers(Workers):
     def __init__(self, count: int | None, device: str) -> None:
         """Without a `count`, as many as the cores, the memory and any GPUs have room for."""
         room = psutil.virtual_memory().available // MEMORY_A_WORKER
-        self._count = count or max(1, min(CORES, room))
+        self._cores: int = joblib.cpu_count()  # knows the limits of a container
+        self._count = count or max(1, min(self._cores, room))
         self._count_is_fixed = count is not None
         self._device = device
         self._queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
@@ -160,7 +161,7 @@ class LocalWorkers(Workers):
                 process.close()
 
     def _start(self, index: int, process: _Process) -> None:
-        useful = process.call(partial(tasks.set_up, self._device, index, CORES))
+        useful = process.call(partial(tasks.set_up, self._device, index, self._cores))
         if useful and not self._count_is_fixed:
             self._count = min(self._count, useful)
 

@@ -70,7 +70,7 @@ def start_workers(settings: SearchSettings) -> Workers:
     if settings.scheduler:
         from bitnas.coordinator.cluster import ClusterWorkers
 
-        return ClusterWorkers(settings.scheduler, settings.device)
+        return ClusterWorkers(settings.scheduler, settings.device, settings.model_dump_json())
     return LocalWorkers(settings.workers, settings.device)
 
 

@@ -1,35 +1,36 @@
-"""Runs Pillow and hashing, which release the GIL, on all cores."""
+"""An ordered map on all cores, for work that releases the GIL as Pillow and ONNX Runtime do."""
 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_THREADS = 8  # Each holds a full-size image.
+THREADS = min(os.cpu_count() or 1, 8)  # Each may hold a full-size image.
 _CHUNK = 8
 
 
 def map_in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item]
+    work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
-    """Results in order, a few chunks ahead. Once closed, no thread starts another item."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    """Reads only a few chunks ahead, so memory stays flat. Once closed, it starts no more work."""
     stopped = threading.Event()
 
-    def run(chunk: Sequence[Item]) -> list[Result]:
+    def run(chunk: list[Item]) -> list[Result]:
         return [work(item) for item in chunk if not stopped.is_set()]
 
+    remaining = iter(items)
     pending: deque[Future[list[Result]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         try:
-            for start in range(0, len(items), _CHUNK):
-                pending.append(pool.submit(run, items[start : start + _CHUNK]))
-                if len(pending) > 4 * threads:
+            while chunk := list(islice(remaining, _CHUNK)):
+                pending.append(pool.submit(run, chunk))
+                if len(pending) > 4 * THREADS:
                     yield from pending.popleft().result()
             while pending:
                 yield from pending.popleft().result()

@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitnas.data.preprocessing import ImageError, preprocess
+from bitnas.data.threads import map_in_threads
 from bitnas.errors import UserError
 from bitnas.model.card import ModelCard
 from bitnas.model.inputs import Inputs, Source, sources
-from bitnas.model.threads import map_in_threads
-
-_IMAGES_PER_TASK = 32
 
 
 @dataclass(frozen=True)
@@ -52,10 +50,7 @@ class Classifier:
 
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         """The probability of the positive class for preprocessed images, [N, H, W, C]."""
-        starts = range(0, len(images), _IMAGES_PER_TASK)
-        chunks = (images[start : start + _IMAGES_PER_TASK] for start in starts)
-        scored = map_in_threads(lambda chunk: [*map(self._probability, chunk)], chunks)
-        return np.array([probability for chunk in scored for probability in chunk], np.float32)
+        return np.fromiter(map_in_threads(self._probability, images), np.float32)
 
     def export(self, file: str | os.PathLike[str]) -> None:
         """Write the whole model as one ONNX file."""

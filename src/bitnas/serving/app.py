@@ -14,8 +14,8 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
 from bitnas.data.picture import MAX_PIXELS, ImageError
+from bitnas.data.threads import THREADS
 from bitnas.model.classifier import Classifier
-from bitnas.model.threads import CORES
 
 MAX_UPLOAD_BYTES = 64 * 2**20
 
@@ -53,7 +53,7 @@ def create_app(classifier: Classifier) -> FastAPI:
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_UPLOAD_BYTES)
     # Off the event loop, so that a large image delays no other route. One thread a core also
     # bounds how many decoded images are in memory.
-    pool = ThreadPoolExecutor(CORES)
+    pool = ThreadPoolExecutor(THREADS)
 
     @app.post("/predict", responses=_REFUSALS, openapi_extra={"requestBody": _UPLOAD})
     async def predict(request: Request) -> Answer:
