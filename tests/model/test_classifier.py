@@ -10,7 +10,7 @@ from bitnas.data.preprocessing import Preprocessing
 from bitnas.errors import UserError
 from bitnas.model.card import ModelCard, stamp
 from bitnas.model.classifier import Classifier
-from bitnas.model.threads import CORES, map_in_threads
+from bitnas.data.threads import THREADS, map_in_threads
 from tests.graphs import build_graph
 from tests.serving.tools import encode
 from tests.support import draw_images
@@ -123,4 +123,4 @@ def test_threads_keep_order_and_read_little_ahead():
     items = iter(range(10_000))
     results = map_in_threads(lambda item: -item, items)
     assert [next(results) for _ in range(100)] == [-item for item in range(100)]
-    assert next(items) <= 100 + 4 * CORES
+    assert next(items) <= 100 + 50 * THREADS
