@@ -39,6 +39,19 @@ def test_small_data_is_cross_validated_and_large_data_is_not():
 
 def test_the_users_validation_split_comes_first_and_no_trial_trains_on_it():
     folds = plan_folds(part(200, own_validation=16), DEFAULT, 0, most=99)
-    assert folds.trial[0].validation.tolist() == [*range(16)]
+    assert folds.trial[0].validation[:16].tolist() == [*range(16)]
+    assert len(folds.trial[0].validation) > 50
     assert all(fold.train.min() >= 16 for fold in folds.trial)
     assert len(folds.everything.train) == 200
+
+
+def test_a_large_enough_validation_split_is_used_alone():
+    (fold,) = plan_folds(part(900, own_validation=300), DEFAULT, 0, most=99).trial
+    assert fold.validation.tolist() == [*range(300)]
+
+
+def test_a_rare_class_in_a_large_dataset_is_still_validated():
+    images = part(12_000)
+    images.labels = (np.arange(12_000) < 100).astype(np.uint8)
+    (fold,) = plan_folds(images, DEFAULT, 0, most=1).trial
+    assert images.labels[fold.validation].sum() == 25

@@ -217,6 +217,22 @@ def test_the_papers_protocol(project, search, jobs):
         assert (len(trial["bits"]), trial["fitness"]) == (29, trial["metrics"]["f1"])
 
 
+@pytest.mark.parametrize("protocol", ["default", "paper"])
+def test_a_winner_that_resizes_its_input_is_shipped_and_explained(project, search, protocol):
+    folder = write_class_folders(project / "large", per_class=20, size=70)
+    for file in sorted((folder / "positive").iterdir())[:8]:
+        file.rename(folder / "negative" / file.name)
+    result = search("large", protocol=protocol, trials=1, max_params=3000, test_fraction=0.5)
+    assert result.design.resolution == 64
+    assert "s0_00" in result.report.read_text()
+
+
+def test_an_extension_with_no_time_left_registers_nothing(search, monkeypatch):
+    first = search(time="1h", trials=1, epochs=5)
+    monkeypatch.setattr(Clock, "spent", 3600.0)
+    assert search(time="1h", trials=2, epochs=5) == first
+
+
 def test_mistakes_exit_2(project):
     assert "nowhere" in run_bitnas("search", "nowhere", cwd=project, expect=2).stderr
     assert "--time" in run_bitnas("search", "data", "--time", "soon", cwd=project, expect=2).stderr

@@ -96,10 +96,9 @@ def test_a_killed_worker_costs_only_its_trial(project):
 def test_a_worker_that_hangs_or_runs_out_of_memory_costs_only_its_task(monkeypatch):
     monkeypatch.setattr(local_workers, "STALL_SECONDS", 2)
     with LocalWorkers(1, "cpu") as workers:
-        first = workers.submit(os.getpid).result()
         with pytest.raises(TrainingFailed, match="MemoryError"):
             workers.submit(np.ones, 2**50).result()
-        assert workers.submit(os.getpid).result() == first
+        first = workers.submit(os.getpid).result()
 
         hanging = workers.submit(signal.raise_signal, signal.SIGSTOP)
         queued = workers.submit(os.getpid)

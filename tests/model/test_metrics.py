@@ -68,3 +68,10 @@ def test_differences_are_paired():
     better = f1_difference(labels, labels, called, groups)
     assert better.value == pytest.approx(1 - reference.f1_score(labels, called))
     assert 0 < better.low < better.value < better.high
+
+
+def test_luck_on_a_few_positives_seldom_beats_guessing():
+    labels, rng = np.arange(42) < 2, np.random.default_rng(0)
+    lucky = [evaluate(labels, rng.random(42), 0.5, np.arange(42)) for _ in range(60)]
+    assert sum(each.beats_guessing for each in lucky) <= 4
+    assert evaluate(labels, labels, 0.5, np.arange(42)).metrics["auc"].low < 0.5

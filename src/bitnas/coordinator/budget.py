@@ -4,12 +4,15 @@ import math
 import time
 from typing import NamedTuple
 
+from bitnas.data.threads import THREADS
+
 # Of the time that is left once the workers are up. Finalists and refit hand back what they
 # will not need.
 EXPLORING, RETRYING, REFITTING = 0.4, 0.2, 0.4
 # For exporting, testing, reporting and registering.
 FINISHING_SECONDS = 3.5
 FINISHING_SHARE = 0.01
+SECONDS_A_TEST_IMAGE = 0.003
 # Without --time, the most that one training may cost, in seconds by the cost model.
 UNTIMED_TRIAL, UNTIMED_REFIT = 20.0, 120.0
 
@@ -26,10 +29,17 @@ class Budget(NamedTuple):
 class Clock:
     """The time that a search has used, over all the commands that ran it."""
 
-    def __init__(self, budget: Budget, spent_before: float, started: float) -> None:
+    def __init__(
+        self, budget: Budget, spent_before: float, started: float, test_images: int
+    ) -> None:
         self.budget = budget
         self.timed = budget.seconds is not None
         self._origin = started - spent_before
+        self._finishing = (
+            FINISHING_SECONDS
+            + FINISHING_SHARE * min(budget.seconds or 0, 3600)
+            + SECONDS_A_TEST_IMAGE * test_images / THREADS
+        )
 
     @property
     def spent(self) -> float:
@@ -41,8 +51,7 @@ class Clock:
 
     @property
     def left_to_train(self) -> float:
-        finishing = FINISHING_SECONDS + FINISHING_SHARE * min(self.budget.seconds or 0, 3600)
-        return max(0.0, self.left - finishing)
+        return max(0.0, self.left - self._finishing)
 
 
 def trial_seconds(training_seconds: float | None, workers: int, trials: int | None) -> float:

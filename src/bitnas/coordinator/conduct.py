@@ -42,8 +42,7 @@ def conduct(
         try:
             if not folder.round.explored:
                 _explore(context)
-            champion = hold_finals(context)
-            result = ship(context, venue.dataset, venue.source, champion, publish=publish)
+            result = _finish(context, venue, publish)
             context.run.log_summary(metrics={"seconds": context.clock.spent})
             context.run.end("FINISHED")
         except BaseException as error:
@@ -87,7 +86,7 @@ def _open(
         observer.say(f"Resuming after {len(study.finished)} trials.")
     for trial in study.finished:
         run.log_trial(trial.record())
-    clock = Clock(folder.round.budget, folder.state.spent, started)
+    clock = Clock(folder.round.budget, folder.state.spent, started, len(venue.dataset.test.labels))
     development = venue.dataset.development
     return Context(
         settings, preset, development, folder, study, clock, venue.workers, run, observer
@@ -104,6 +103,20 @@ def _explore(context: Context) -> None:
     context.enter("Searching")
     Exploration(context).run()
     current.explored = True
+
+
+def _finish(context: Context, venue: Venue, publish: bool) -> SearchResult:
+    champion = hold_finals(context)
+    if context.preset.finalists and not champion.refitted:
+        earlier = [each.result for each in context.folder.state.rounds[:-1] if each.result]
+        if earlier and (result := _as_it_stands(earlier[-1], venue)):
+            context.observer.say("No time was left to improve on this version. Raise --time.")
+            return result
+        context.observer.say(
+            "The winner could not be refitted in the time left, so it keeps its trial's weights. "
+            "A larger --time extends the search."
+        )
+    return ship(context, venue.dataset, venue.source, champion, publish=publish)
 
 
 def _affordable_folds(context: Context) -> int:

@@ -19,6 +19,7 @@ from bitnas.coordinator.study import Study
 from bitnas.coordinator.trial import best_so_far
 from bitnas.coordinator.workers import Workers
 from bitnas.data.dataset import Part
+from bitnas.errors import BitnasError
 from bitnas.model.calibration import Calibration, Logits
 from bitnas.model.metrics import score
 from bitnas.settings import SearchSettings
@@ -28,6 +29,7 @@ from bitnas.training.jobs import Fold, Job, Rows
 
 _TICK_SECONDS = 0.5
 _PACE_TRIALS = 9
+_UNSTAFFED_SECONDS = 60
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Context:
     observer: Observer
     phase: str = "Waiting for workers"
     _ticked: float = field(default=0.0, init=False)
+    _staffed: float = field(default_factory=time.monotonic, init=False)
 
     @cached_property
     def image(self) -> Shape:
@@ -73,6 +76,12 @@ class Context:
         if time.monotonic() - self._ticked < _TICK_SECONDS:
             return
         self._ticked = time.monotonic()
+        if self.workers.ready() or self.clock.left > 0:
+            self._staffed = self._ticked
+        elif self._ticked - self._staffed > _UNSTAFFED_SECONDS:
+            raise BitnasError(
+                "The time is up, and there is no worker. Start one, and run this again."
+            )
         self.folder.state.spent = self.clock.spent
         self.folder.save()
         trials = self.study.finished

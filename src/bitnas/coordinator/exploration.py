@@ -15,11 +15,12 @@ from bitnas.coordinator.dispatch import Answer
 from bitnas.coordinator.finals import seconds_for_finals
 from bitnas.coordinator.trial import Trial, ranked
 from bitnas.errors import BitnasError
-from bitnas.space import Design, lay_out, shrink
-from bitnas.training.jobs import Job, TrainingFailed
+from bitnas.space import Design, lay_out, seconds_per_image, shrink
+from bitnas.training.jobs import Diverged, Job, Trained, TrainingFailed
 
 # A design is cut down until this share of an ordinary training fits in a trial.
 LEAST_LENGTH = 1 / 6
+ALWAYS_AFFORDABLE = 1.25  # times the cost of the first starting design
 # The length given to designs whose trial ends before their own length could matter.
 STANDARD_LENGTH = 2.0
 TRIALS_BEFORE_STOPPING_EARLY = 4
@@ -40,9 +41,7 @@ class Exploration:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._study = context.study
-        self._results = {
-            trial.key: trial for trial in self._study.finished if trial.outcome != "cached"
-        }
+        self._results = {trial.key: trial for trial in self._study.finished if trial.reusable}
         # The first of each list is being trained; the others are repeats that wait for it.
         self._waiting: dict[str, list[_Asked]] = {}
         self._queue: list[_Asked] = []
@@ -108,14 +107,17 @@ class Exploration:
             count = min(count, context.settings.trials - self._study.asked)
         for number, bits in [self._study.ask() for _ in range(count)]:
             self._admit(number, bits)
-        # The dearest go first, so that no straggler is left to run alone.
-        self._queue.sort(key=lambda asked: -context.full_seconds(asked.design, context.folds.trial))
+        # The dearest go first, so that no straggler runs alone; but last if time may run out.
+        self._queue.sort(
+            key=lambda asked: context.full_seconds(asked.design, context.folds.trial),
+            reverse=not context.clock.timed,
+        )
 
     def _admit(self, number: int, bits: dict[str, int]) -> None:
         design = self._fit(self._context.preset.space.decode(bits))
         asked = _Asked(number, bits, design, self._key(design), time.time())
         if asked.key in self._results:
-            self._repeat(asked)
+            self._repeat(asked, self._results[asked.key])
         elif asked.key in self._waiting:
             self._waiting[asked.key].append(asked)
         else:
@@ -128,11 +130,19 @@ class Exploration:
         context, seconds = self._context, self._trial_seconds()
         epochs = context.full_epochs(replace(design, length=LEAST_LENGTH))
         images = epochs * sum(len(fold.train) for fold in context.folds.trial)
+        affordable = seconds / context.pace() / images
+        if context.preset.starts:
+            # Any cheaper, and a design loses more than its extra steps win back.
+            space = context.preset.space
+            first = space.decode(space.encode(context.preset.starts[0]))
+            affordable = max(
+                affordable, ALWAYS_AFFORDABLE * seconds_per_image(first, context.image)
+            )
         design = shrink(
             design,
             context.image,
             parameters=context.settings.max_params or math.inf,
-            seconds=seconds / context.pace() / images,
+            seconds=affordable,
             keep_resolution=context.settings.image_size is not None,
         )
         if context.full_seconds(design, context.folds.trial) > seconds:
@@ -160,11 +170,15 @@ class Exploration:
 
     def _start(self, asked: _Asked) -> None:
         context = self._context
-        seconds = min(self._trial_seconds(), max(self._window(), 0.01))
+        window = self._window()
+        seconds = min(self._trial_seconds(), max(window, 0.01))
         asked.started = time.time()
         least_auc = self._bars.pop(asked.number)
         job = context.job(asked.design, context.folds.trial, seconds, asked.key, least_auc)
-        context.dispatcher.start(job, partial(self._finish, asked, job))
+        if window <= 0 and self._leaders:
+            self._finish(asked, job, TrainingFailed("the time ran out before it could start"))
+        else:
+            context.dispatcher.start(job, partial(self._finish, asked, job))
 
     def _finish(self, asked: _Asked, job: Job, answer: Answer) -> None:
         context = self._context
@@ -186,18 +200,21 @@ class Exploration:
                 modelled = context.model_seconds(asked.design, job.folds, answer.epochs)
                 facts["pace"] = answer.seconds / modelled
                 context.folder.keep(f"trial-{asked.number}", answer)
-        trial = self._results[asked.key] = Trial(**vars(asked), **facts, ended=time.time())
+        # A lost worker or a lack of memory may not happen again.
+        reusable = isinstance(answer, Trained | Diverged)
+        trial = Trial(**vars(asked), **facts, reusable=reusable, ended=time.time())
+        if reusable:
+            self._results[asked.key] = trial
         self._tell(trial)
         for repeat in self._waiting.pop(asked.key)[1:]:
-            self._repeat(repeat)
+            self._repeat(repeat, trial)
 
         earlier, self._leaders = self._leaders, self._ranked()
         for beaten in (*earlier, trial):
             if beaten not in self._leaders:
                 context.folder.discard(f"trial-{beaten.number}")
 
-    def _repeat(self, asked: _Asked) -> None:
-        first = self._results[asked.key]
+    def _repeat(self, asked: _Asked, first: Trial) -> None:
         failed = first.outcome == "failed"
         self._tell(
             Trial(

@@ -30,6 +30,7 @@ _LEAST_EPOCHS = 0.5
 class Champion:
     winner: Trial
     members: list[Member]
+    refitted: bool
     calibration: Calibration
     rows: Rows  # of the out-of-fold predictions
     logits: Logits
@@ -86,7 +87,7 @@ def hold_finals(context: Context) -> Champion:
     if context.settings.min_recall:
         labels = context.development.labels[rows]
         calibration = calibration.with_recall(context.settings.min_recall, logits, labels)
-    return Champion(team[0].trial, members, calibration, rows, logits)
+    return Champion(team[0].trial, members, bool(refitted), calibration, rows, logits)
 
 
 def _retry(context: Context, trials: list[Trial]) -> list[_Finalist]:

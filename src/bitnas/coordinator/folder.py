@@ -57,7 +57,7 @@ class SearchFolder:
 
     def keep(self, name: str, trained: Trained) -> None:
         facts = dict(vars(trained))
-        arrays = facts.pop("weights") | {field: facts.pop(field) for field in _PREDICTIONS}
+        arrays = facts.pop("weights") | {f"scored.{key}": facts.pop(key) for key in _PREDICTIONS}
         with replacing(self._file(name)) as file:
             file.write(save(arrays, {"facts": json.dumps(facts)}))
 
@@ -67,7 +67,7 @@ class SearchFolder:
         with safe_open(self._file(name), "numpy") as file:
             facts = json.loads(file.metadata()["facts"])
         arrays = load_file(self._file(name))
-        facts |= {field: arrays.pop(field) for field in _PREDICTIONS}
+        facts |= {key: arrays.pop(f"scored.{key}") for key in _PREDICTIONS}
         return Trained(weights=arrays, **facts)
 
     def discard(self, name: str) -> None:

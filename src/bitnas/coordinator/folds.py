@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from bitnas.coordinator.presets import Preset
 from bitnas.data.dataset import Part
 from bitnas.data.folds import assign_folds
+from bitnas.errors import UserError
 from bitnas.training.jobs import Fold, Rows
 
 # On a large dataset, more validation images than this cost time and tell nothing new.
 _ENOUGH_IMAGES = 1500
+_ENOUGH_RARE = 50
 _MOST_FOLDS = 25
-# The rarer class needs this share of `Preset.validation_images`.
-_RARE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ def plan_folds(part: Part, preset: Preset, seed: int, most: int) -> Folds:
         own, rest = _cut_to_even(own, part.labels), _cut_to_even(rest, part.labels)
     count = preset.folds
     if preset.validation_images:
-        count = min(max(count, len(rest) // _ENOUGH_IMAGES), _MOST_FOLDS)
+        rare = int(np.bincount(part.labels[rest]).min())
+        count = max(count, min(len(rest) // _ENOUGH_IMAGES, rare // _ENOUGH_RARE, _MOST_FOLDS))
 
     def cross_validation(rows: Rows, seed: int) -> list[Fold]:
         try:
@@ -41,14 +42,28 @@ def plan_folds(part: Part, preset: Preset, seed: int, most: int) -> Folds:
             return []
         return [Fold(rows[fold_of != k], rows[fold_of == k]) for k in range(fold_of.max() + 1)]
 
-    candidates = ([Fold(rest, own)] if len(own) else []) + cross_validation(rest, seed)
-    scored = np.cumsum(
-        [np.bincount(part.labels[fold.validation], minlength=2) for fold in candidates], 0
-    )
-    enough = (scored.sum(1) >= preset.validation_images) & (
-        scored.min(1) >= _RARE_SHARE * preset.validation_images
-    )
-    used = min(int(enough.argmax()) + 1 if enough.any() else len(candidates), most)
+    def is_enough(rows: Rows) -> bool:
+        rare = np.bincount(part.labels[rows], minlength=2).min()
+        return len(rows) >= preset.validation_images and rare >= min(
+            _ENOUGH_RARE, preset.validation_images
+        )
+
+    candidates = cross_validation(rest, seed)
+    if len(own) and (is_enough(own) or not candidates):
+        candidates.insert(0, Fold(rest, own))
+    elif candidates:
+        # Too few to choose by on their own, they join the first fold.
+        candidates[0] = Fold(candidates[0].train, np.union1d(own, candidates[0].validation))
+    else:
+        raise UserError(
+            "Cut to 1:1, one class is left with a single group, so nothing can be held out for "
+            "validation. Add images from other groups, or leave out --protocol paper."
+        )
+    used = 1
+    while used < min(most, len(candidates)):
+        if is_enough(np.concatenate([fold.validation for fold in candidates[:used]])):
+            break
+        used += 1
     others = candidates[used:] + cross_validation(everything, seed + 1)
     return Folds(tuple(candidates[:used]), tuple(others[:used]), Fold(everything, everything[:0]))
 

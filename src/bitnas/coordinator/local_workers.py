@@ -19,7 +19,7 @@ from bitnas.coordinator.workers import Workers
 from bitnas.data.dataset import Part
 from bitnas.errors import BitnasError
 from bitnas.training import tasks
-from bitnas.training.jobs import TrainingFailed
+from bitnas.training.jobs import Diverged, TrainingFailed
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class _Process:
             process_group=0 if os.name == "posix" else None,
         )
         self.task: Future[Any] | None = None
-        self.alive = True
+        self.sound = True
         self._cause = "the worker process died; it may have run out of memory"
         self._processor_seconds = 0.0
         self._stalled_checks = 0
@@ -61,9 +61,11 @@ class _Process:
             self._child.stdin.flush()
             answer: T = pickle.load(self._child.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            self.alive = False
+            self.sound = False
             raise TrainingFailed(self._cause) from None
         if isinstance(answer, Exception):
+            # After some errors, such as CUDA's, every later task in that process fails too.
+            self.sound = isinstance(answer, Diverged | BitnasError)
             raise answer
         return answer
 
@@ -152,7 +154,7 @@ class LocalWorkers(Workers):
                     self._serve(index, process)
             except (TrainingFailed, BitnasError) as error:
                 failed_starts += 1
-                if process.alive or failed_starts == START_ATTEMPTS:
+                if process.sound or failed_starts == START_ATTEMPTS:
                     problem = BitnasError(f"A worker could not start: {error}")
                     self._failure = error if isinstance(error, BitnasError) else problem
                     return
@@ -166,7 +168,7 @@ class LocalWorkers(Workers):
             self._count = min(self._count, useful)
 
     def _serve(self, index: int, process: _Process) -> None:
-        while process.alive and index < self._count and not self._closed.is_set():
+        while process.sound and index < self._count and not self._closed.is_set():
             self._ready.add(index)
             if (item := self._queue.get()) is None:
                 return
@@ -176,7 +178,7 @@ class LocalWorkers(Workers):
                 try:
                     future.set_result(process.call(call))
                 except (TrainingFailed, BitnasError) as error:
-                    if not process.alive:
+                    if not process.sound:
                         self._ready.discard(index)
                     future.set_exception(error)
                 process.task = None

@@ -105,8 +105,8 @@ def _mistakes(
     explaining = context.workers.submit(tasks.explain, champion.members[0], images, called[worst])
     try:
         maps = explaining.result(_EXPLAINING_SECONDS)
-    except (TrainingFailed, TimeoutError):
-        context.observer.say("A worker was lost, so the report has no pictures of the mistakes.")
+    except (TrainingFailed, TimeoutError) as error:
+        context.observer.say(f"The report has no pictures of the mistakes: {error!r}")
         return []
     return [
         Mistake(part.names[rows[k]], image, attention, int(labels[k]), float(probabilities[k]))

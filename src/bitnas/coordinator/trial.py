@@ -21,6 +21,7 @@ class Trial(BaseModel):
     early_auc: float | None = None
     pace: float | None = None  # seconds taken, over seconds by the cost model
     error: str | None = None
+    reusable: bool = False  # by a later trial with the same key
     started: float
     ended: float
 

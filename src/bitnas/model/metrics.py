@@ -70,7 +70,7 @@ def evaluate(
     values = score(truth, probability, threshold)
 
     # Resampling a sample with few mistakes cannot imagine more of them, so each interval is at
-    # least as wide as Wilson's for the number of groups that the metric rests on.
+    # least as wide as Wilson's for the images that the metric rests on.
     called = probability >= threshold
     rests_on = {
         "f1": truth | called,
@@ -78,19 +78,25 @@ def evaluate(
         "precision": called,
         "recall": truth,
         "specificity": ~truth,
-        "auc": np.ones_like(truth),
+        "auc": truth if 2 * truth.sum() < len(truth) else ~truth,
     }
     metrics = {}
     for name, value in values.items():
         low, high = np.quantile(drawn[name], [0.025, 0.975])
-        # A group of n images with no mistake is one success, but mistakes are counted by image.
         basis = group[rests_on[name]]
-        count = len(np.unique(basis)) if value in (0, 1) else len(basis)
-        least, most = (value, value) if name == "auc" and 0 < value < 1 else _wilson(value, count)
+        if value in (0, 1):
+            count = len(np.unique(basis))  # Nothing shows that a group's images are independent.
+        else:
+            # A random AUC varies a third as much as a share of the rarer class would.
+            count = len(basis) * (3 if name == "auc" else 1)
+        least, most = _wilson(value, count)
         metrics[name] = Estimate(value, float(min(low, least)), float(max(high, most)))
 
     # Always guessing one class scores exactly 1 on recall plus specificity, at any imbalance.
-    informed = np.quantile(drawn["recall"] + drawn["specificity"], 0.025) > 1
+    # The two margins of error add as squares (Newcombe, 1998).
+    both = (metrics["recall"], metrics["specificity"])
+    margin = np.hypot(*(each.value - each.low for each in both))
+    informed = sum(each.value for each in both) - margin > 1
     return Evaluation(metrics, len(truth), int(truth.sum()), bool(informed))
 
 

@@ -30,7 +30,7 @@ def make_resident(images: Tensor, device: torch.device) -> Tensor:
     if device.type == "cuda":
         room = torch.cuda.mem_get_info(device)[0]
     elif device.type == "mps":
-        room = torch.mps.recommended_max_memory()
+        room = torch.mps.recommended_max_memory() // 4  # A total, which the workers share.
     else:
         return images
     return images.to(device) if images.nbytes < room // 4 else images

@@ -59,4 +59,8 @@ class Member:
 
 
 class TrainingFailed(Exception):
-    """This design cannot be trained here; others may be."""
+    """This job gave no result; others may."""
+
+
+class Diverged(TrainingFailed):
+    """The one failure that is the design's own, and leaves its worker sound."""

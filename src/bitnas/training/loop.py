@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from bitnas.space import Shape
 from bitnas.training.batches import batches, gather
 from bitnas.training.hardware import has_native_bfloat16
-from bitnas.training.jobs import Fold, Job, Rows, Trained, TrainingFailed
+from bitnas.training.jobs import Diverged, Fold, Job, Rows, Trained
 from bitnas.training.network import Network
 from bitnas.training.optimisers import build_optimisers, rate_factor
 
@@ -26,7 +26,7 @@ PREDICTION_BATCH = 64
 
 
 class Learner(LightningModule):
-    """Trains until its steps or its time are used up, whichever comes first."""
+    """Trains until its steps are done, or only the time for `steps_to_spare` more is left."""
 
     def __init__(
         self,
@@ -34,12 +34,15 @@ class Learner(LightningModule):
         steps: int,
         epoch_steps: float,
         seconds: float,
+        steps_to_spare: float,
         check: Callable[[], bool] | None,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.network = network
         self.steps, self.epoch_steps, self.seconds = steps, epoch_steps, seconds
+        self.steps_to_spare = steps_to_spare
+        self.quickest_step = 0.0
         self.check = check
         self.stopped_early = False
         self.losses: list[Tensor] = []
@@ -59,9 +62,12 @@ class Learner(LightningModule):
         self.started = time.monotonic()
 
     def progress(self) -> float:
-        return max(self.steps_done / self.steps, (time.monotonic() - self.started) / self.seconds)
+        spare = min(self.steps_to_spare * self.quickest_step, self.seconds / 2)
+        elapsed = time.monotonic() - self.started
+        return max(self.steps_done / self.steps, elapsed / (self.seconds - spare))
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        began = time.monotonic()
         inputs, targets = batch
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
             logits = self.network(inputs)
@@ -74,6 +80,7 @@ class Learner(LightningModule):
             optimiser.step()
             optimiser.zero_grad()
         self.steps_done += 1
+        self.quickest_step = min(self.quickest_step or math.inf, time.monotonic() - began)
         self.losses.append(loss.detach())
 
         progress = self.progress()
@@ -86,7 +93,7 @@ class Learner(LightningModule):
             self.loss_curve.append(torch.stack(self.losses).mean().item())
             self.losses.clear()
             if not math.isfinite(self.loss_curve[-1]):
-                raise TrainingFailed(f"the loss diverged in epoch {len(self.loss_curve)}")
+                raise Diverged(f"the loss diverged in epoch {len(self.loss_curve)}")
 
 
 def train(job: Job, images: Tensor, device: torch.device) -> Trained:
@@ -107,15 +114,14 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
         torch.manual_seed(job.seed + index)
         network = _fresh_network(job, images, fold, device)
         epoch_steps = len(fold.train) / job.design.batch_size
-        # Predicting an image costs about a third of training on it.
-        predicting = len(fold.validation) * len(job.design.views) / 3
-        training_share = 1 / (1 + predicting / (job.epochs * len(fold.train)))
         seconds = max((deadline - time.monotonic()) / (len(job.folds) - index), 1e-3)
         learner = Learner(
             network,
             math.ceil(job.epochs * epoch_steps),
             epoch_steps,
-            seconds * training_share,
+            seconds,
+            # Predicting an image costs about half of training on it.
+            len(fold.validation) * len(job.design.views) / job.design.batch_size / 2,
             is_promising if index == 0 and job.least_auc is not None else None,
         )
         _trainer(device).fit(learner, batches(network, images, labels, torch.tensor(fold.train)))
@@ -127,7 +133,7 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
 
     state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     if not all(value.isfinite().all() for value in (*logits, *state.values())):
-        raise TrainingFailed("the weights diverged")
+        raise Diverged("the weights diverged")
     return Trained(
         rows=np.concatenate([fold.validation for fold in job.folds[: len(logits)]]),
         logits=torch.cat(logits).numpy(),

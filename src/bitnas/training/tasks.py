@@ -76,7 +76,7 @@ def run_job(key: str, job: Job) -> Trained:
             return train(job, _process.resident[key], _process.device)
         finally:
             # Other workers share the card, and the next design needs other sizes anyway.
-            torch.cuda.empty_cache()
+            (torch.mps if _process.device.type == "mps" else torch.cuda).empty_cache()
 
 
 def explain(
