@@ -7,7 +7,7 @@ from bitnas.data import files
 from bitnas.data.files import list_images
 from bitnas.data.preprocessing import ImageError
 from bitnas.errors import UserError
-from tests.data.pictures import dicom, put
+from tests.data.pictures import dicom, encode, picture, put
 
 
 def zipped(path, members):
@@ -65,3 +65,20 @@ def test_a_missing_empty_or_cut_source_says_so(tmp_path):
     ):
         with pytest.raises(UserError, match=reason):
             list_images(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("não", "utf-8"), ("正常", "utf-8"), ("é", "utf-8"), ("größe", "cp437")]
+)
+def test_a_zips_names_are_read_as_macos_and_windows_write_them(tmp_path, name, encoding):
+    raw = name.encode(encoding)
+    archive = zipped(tmp_path / "a.zip", {f"{'@' * len(raw)}/x.png": b"1", "b/y.png": b"2"})
+    put(archive, archive.read_bytes().replace(b"@" * len(raw) + b"/x", raw + b"/x"))
+    listed = {file.name: file.read() for file in list_images(archive)}
+    assert listed == {f"{name}/x.png": b"1", "b/y.png": b"2"}
+
+
+def test_an_image_needs_no_suffix(tmp_path):
+    for kind in ("JPEG", "PNG"):
+        put(tmp_path / kind, encode(picture(0), kind))
+    assert [file.name for file in list_images(tmp_path)] == ["JPEG", "PNG"]

@@ -160,3 +160,53 @@ def test_one_class_is_detected_against_the_rest(data):
 def test_data_that_cannot_be_trained_on_says_why(data, folders, count, message):
     with pytest.raises(UserError, match=message):
         prepared(fill(data, *folders, count=count))
+
+
+@pytest.mark.parametrize(
+    "layout", ["xray_{split}/{label}", "Set2018_{split}_Input/{label}", "{split}_{label}"]
+)
+def test_a_split_is_honoured_as_one_word_of_a_folders_name(data, layout):
+    folders = [layout.format(split=s, label=y) for s in ("train", "Test") for y in ("no", "yes")]
+    dataset = prepared(fill(data, *folders))
+    assert (dataset.classes, dataset.audit.test_split) == (("no", "yes"), "own")
+    assert ["Test" in name for name in dataset.test.names] == [True] * 12
+
+
+def test_a_class_can_hold_a_split_word(data):
+    dataset = prepared(fill(data, "test_tube", "train_station"), positive="test_tube")
+    assert dataset.classes == ("train_station", "test_tube")
+
+
+@pytest.mark.parametrize("place", ["{}.csv", "{}/labels.csv"])
+def test_each_split_can_have_a_table_and_the_same_file_names(data, place):
+    for start, split in ((0, "train"), (50, "test")):
+        for n in range(12):
+            put(data / split / f"{n}.png", start + n)
+        rows = "".join(f"{n},{int(n % 2 == (split == 'train'))}\n" for n in range(12))
+        put(data / place.format(split), "id,label\n" + rows)
+    dataset = prepared(data)
+    assert dataset.test.names == sorted(f"test/{n}.png" for n in range(12))
+    labels = labels_of(dataset)
+    assert (labels["train/1.png"], labels["test/1.png"]) == (1, 0)
+
+    put(data / place.format("test"), "id\n1\n2\n")
+    audit = prepared(data).audit
+    assert (audit.test_split, audit.unlisted) == ("held out", dataset.test.names)
+
+
+def test_a_table_labels_folders_that_are_not_the_classes(data):
+    fill(data, "part1", "part2")
+    rows = "".join(f"{n:03},{'abc'[n % 3]},{n % 2}\n" for n in range(12))
+    put(data / "metadata.csv", "image,diagnosis,target\n" + rows)
+    labels = labels_of(prepared(data, positive="1"))
+    assert [labels[name] for name in sorted(labels)] == [0, 1] * 6
+
+
+@pytest.mark.parametrize("pair", [("healthy", "unhealthy"), ("ok", "not ok"), ("good", "nogood")])
+def test_the_negation_of_an_evident_negative_is_positive(pair):
+    assert choose_classes(pair, None).positive == pair[1]
+
+
+def test_unsafe_is_not_taken_for_the_negative_class():
+    with pytest.raises(UserError, match="not evident"):
+        choose_classes(["safe", "unsafe"], None)

@@ -133,3 +133,30 @@ def test_benchmark_splits_load_whole(real_data, tmp_path, archive, table, counts
     dataset = prepared(tmp_path / "a.zip", labels=real_data / f"splits/{table}.csv", image_size=8)
     assert (len(dataset.development.names), len(dataset.test.names)) == counts
     assert len(dataset.audit.near_duplicates) == near_duplicates
+
+
+@pytest.mark.parametrize(
+    ("pattern", "groups", "largest", "ungrouped"),
+    [
+        (r"person\d+", 4, 3, 12),
+        (r"(OLD-)?IM-\d+|person\d+", 8, 3, 0),
+        (r"(OLD-)?IM-(\d+)-\d", 4, 3, 12),
+        (r"^[^/]+/[^/]+", 8, 3, 0),
+    ],
+)
+def test_a_pattern_groups_what_it_matches_and_names_the_rest(
+    data, pattern, groups, largest, ungrouped
+):
+    for n in range(12):
+        put(data / f"yes/visit{n // 3}/person{n // 3}_{n}.png", n)
+        put(data / f"no/visit{n // 3}/{'OLD-' * (n < 9)}IM-{n // 3}-{n}.png", 20 + n)
+    audit = prepared(data, group_pattern=pattern).audit
+    assert (audit.groups, audit.largest_group, len(audit.ungrouped)) == (groups, largest, ungrouped)
+    assert all(f"  {name}" in audit.lines(with_names=True) for name in audit.ungrouped[:10])
+    assert ".png" not in str(audit.lines(with_names=False))
+
+
+def test_a_pattern_with_a_slash_is_about_the_path(data):
+    for n in range(20):
+        put(data / f"site{n // 4}" / ("no", "yes")[n % 2] / f"{n}.png", n)
+    assert prepared(data, group_pattern="^[^/]+").audit.groups == 5

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bitnas.data import files, scan
+from bitnas.data import files, rows, scan
+from bitnas.data.contact_sheet import write_contact_sheet
 from bitnas.data.prepare import prepare, prepare_for_model
 from bitnas.data.preprocessing import Preprocessing, preprocess
 from bitnas.errors import UserError
@@ -20,6 +21,7 @@ from tests.support import run_bitnas
 SCRIPT = """
 import os, resource, signal, sys
 from pathlib import Path
+from bitnas.data.contact_sheet import write_contact_sheet
 from bitnas.data.prepare import prepare
 from bitnas.settings import DataSettings
 exec(sys.argv[1])
@@ -166,3 +168,46 @@ def test_inspect_prints_the_audit_and_draws_a_sheet(data, tmp_path):
         first = prepared(data).development
         cell = np.asarray(sheet.convert("L"))[28:124:4, 6:102:4]
     assert np.array_equal(cell, first.images[first.labels.argmax(), ..., 0])
+
+
+def test_unchanged_data_is_recalled_whole_and_any_change_is_seen(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_SETTLING_SECONDS", 0)
+    put(data / "yes/deep.png", encode(np.asarray(picture(22)).astype(np.uint16) * 16))
+    surveys, survey = [], rows.survey
+    monkeypatch.setattr(rows, "survey", lambda *given: surveys.append(1) or survey(*given))
+
+    def facts(dataset):
+        parts = [vars(part) for part in (dataset.development, dataset.test)]
+        arrays = [(np.asarray(v).dtype, np.asarray(v).tolist()) for p in parts for v in p.values()]
+        return arrays, dataset.classes, dataset.preprocessing, dataset.digest, dataset.audit
+
+    first = prepared(data, name="x")
+    expected = facts(first)
+    assert (facts(prepared(data, name="x")), len(surveys)) == (expected, 1)
+    first.test.path.unlink()
+    assert facts(prepared(data, name="x")) == expected
+    assert prepared(data, name="x", positive="no").classes == ("yes", "no")
+    assert prepared(data, name="x", image_size=8).preprocessing.width == 8
+    prepared(data, name="y")
+    ledger = tmp_path / "state/splits/y/0.2.json"
+    put(ledger, ledger.read_text().replace("true", "false"))
+    with pytest.raises(UserError, match="too few independent"):
+        prepared(data, name="y")
+
+
+def test_inspect_shows_any_file_name_in_the_c_locale(tmp_path):
+    data = fill(tmp_path / "data", "正常", "größe")
+    put(data / "größe/é.png", 6)
+    environment = os.environ | {"LC_ALL": "C"}
+    done = run_bitnas("inspect", "data", "--positive", "größe", cwd=tmp_path, env=environment)
+    assert "größe/006.png, größe/é.png" in done.stdout
+
+
+def test_the_contact_sheet_draws_accented_class_names(tmp_path):
+    captions = []
+    for name in ("ä", "ö"):  # A font without them would draw the same box for both.
+        data = fill(tmp_path / name / "data", "no", name)
+        write_contact_sheet(prepared(data, positive=name), tmp_path / "sheet.png")
+        with Image.open(tmp_path / "sheet.png") as sheet:
+            captions.append(sheet.crop((0, 0, 16, 28)).tobytes())
+    assert captions[0] != captions[1]

@@ -40,7 +40,8 @@ class Audit(BaseModel):
     value_range: tuple[float, float] | None
     float_range: tuple[float, float] | None
     groups: int
-    ungrouped: int  # images in none of the user's groups
+    largest_group: int
+    ungrouped: list[str]  # images in none of the user's groups, if there are any
     shared_patient: bool
     duplicates: list[list[str]]  # sets of identical pictures
     near_duplicates: list[list[str]]  # sets that hold a re-saved or resized copy
@@ -85,8 +86,8 @@ class Audit(BaseModel):
 
     def _findings(self) -> Iterator[tuple[str, list[str]]]:
         if self.groups:
-            rest = f"; in no group: {_count(self.ungrouped, 'image')}" if self.ungrouped else ""
-            yield f"Kept whole: {_count(self.groups, 'group')}{rest}.", []
+            largest = _count(self.largest_group, "image")
+            yield f"Kept whole: {_count(self.groups, 'group')}, the largest of {largest}.", []
         if self.shared_patient:
             yield "All images have one DICOM patient ID, so it is not used as a group.", []
         for sets, sentence in (
@@ -114,6 +115,7 @@ class Audit(BaseModel):
                 ],
             )
         for names, noun, sentence in (
+            (self.ungrouped, "image", "In no group, so each is split on its own"),
             (self.unlisted, "image", "Not in the labels file, so not used"),
             (self.other_files, "file", "Not images, so not used"),
         ):

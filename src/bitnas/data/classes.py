@@ -14,9 +14,9 @@ _POSITIVE = re.compile(
 )
 _NEGATIVE = re.compile(
     r"negatives?|neg|no|n|false|0|-1|absent|normal|healthy|others?|rest|none|controls?"
-    r"|background|benign|good|ok|(no|not|non|without)[ _-].+"
+    r"|background|benign|good|ok"
 )
-_NEGATIONS = ("no", "not", "non", "un")
+_NEGATED = re.compile(r"(?:no|not|non|without)[ _-]+(.+)")
 
 
 @dataclass(frozen=True)
@@ -73,4 +73,10 @@ def spellings(labels: Iterable[str]) -> dict[str, str]:
 
 
 def _is_negative(name: str, opposite: str) -> bool:
-    return bool(_NEGATIVE.fullmatch(name)) or name in (no + opposite for no in _NEGATIONS)
+    if _NEGATIVE.fullmatch(name):
+        return True
+    if negated := _NEGATED.fullmatch(name):
+        return not _NEGATIVE.fullmatch(negated[1])  # "not ok" is the one to detect.
+    # "uncracked" lacks a finding, but "unsafe" is one.
+    prefixes = ("no", "not", "non", "un") if opposite.endswith("ed") else ("no", "not", "non")
+    return name in (prefix + opposite for prefix in prefixes) and not _NEGATIVE.fullmatch(opposite)

@@ -1,9 +1,10 @@
 """One picture of a dataset, to check by eye what the network will be shown."""
 
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from bitnas.data.dataset import Dataset
 from bitnas.errors import UserError
@@ -13,6 +14,8 @@ _ROWS_A_BAND = 2
 _CELL = 96
 _GAP = 6
 _CAPTION = 28
+# Pillow's own font has no accents. This one also has Greek and Cyrillic.
+_FONT = "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"
 
 
 def write_contact_sheet(dataset: Dataset, path: Path) -> None:
@@ -40,9 +43,10 @@ def write_contact_sheet(dataset: Dataset, path: Path) -> None:
     heights = [_CAPTION + -(-len(shown) // _COLUMNS) * (height + _GAP) for _, shown in bands]
     sheet = Image.new("RGB", (_GAP + _COLUMNS * (_CELL + _GAP), sum(heights)), "#d9dee4")
     filtering = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BILINEAR
+    font = ImageFont.truetype(str(distribution("matplotlib").locate_file(_FONT)), 15)
     top = 0
     for (caption, shown), band_height in zip(bands, heights, strict=True):
-        ImageDraw.Draw(sheet).text((_GAP, top + _GAP), caption, "black", font_size=15)
+        ImageDraw.Draw(sheet).text((_GAP, top + _GAP), caption, "black", font)
         for index, row in enumerate(shown):
             pixels = part.images[row]
             image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

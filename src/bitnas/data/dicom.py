@@ -33,6 +33,9 @@ def _picture(file: pydicom.Dataset) -> DeepPicture:
         return DeepPicture(stored, (0, 2**file.BitsStored - 1))
 
     inverted = file.PhotometricInterpretation == "MONOCHROME1"
+    for tag in ("RescaleSlope", "RescaleIntercept"):
+        if file.get(tag) is None:  # pydicom would multiply by a blank one.
+            file.pop(tag, None)
     values = processing.apply_modality_lut(stored, file)
     if file.get("WindowCenter") is not None and file.get("WindowWidth"):
         with np.errstate(over="ignore"):

@@ -27,6 +27,7 @@ IMAGE_SUFFIXES = (
     *(".heic", ".heif", ".avif", ".jp2", ".jxl"),
 )
 _JUNK = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "dicomdir", "mlruns"}
+_UTF8_FLAG = 0x800
 _SETTLING_SECONDS = 2  # the coarsest clock of a common filesystem
 
 
@@ -56,10 +57,11 @@ class ImageFile:
     def is_image(self) -> bool:
         if not re.fullmatch(r"(\.\d+)?", self.suffix):
             return self.suffix in IMAGE_SUFFIXES
-        try:  # Scanners name DICOM files with a bare number or a dotted UID.
-            return is_dicom(self._read(DICOM_PREFIX_LENGTH))
+        try:  # Scanners name files with a bare number or a dotted UID, and downloads lose suffixes.
+            start = self._read(DICOM_PREFIX_LENGTH)
         except ImageError:
             return True
+        return is_dicom(start) or start.startswith((b"\x89PNG", b"\xff\xd8\xff"))
 
     def _read(self, length: int) -> bytes:
         try:
@@ -114,8 +116,9 @@ def archive_members(archive: zipfile.ZipFile, title: str, stamp: str | None) -> 
     if any(member.flag_bits & 1 for member in members):
         raise UserError(f"{title} is protected by a password. Unpack it and give the folder.")
     files = []
+    meant = _unmarked_names(members)
     for member in members:
-        path = member.filename.replace("\\", "/")
+        path = meant.get(member.filename, member.filename).replace("\\", "/")
         parts = [part for part in path.split("/") if part not in ("", ".", "..")]
         if parts and not path.endswith("/") and not any(map(_is_junk, parts)):
             place = stamp and f"{stamp}:{member.header_offset}"
@@ -124,6 +127,17 @@ def archive_members(archive: zipfile.ZipFile, title: str, stamp: str | None) -> 
     if repeated := [name for name, count in Counter(f.name for f in files).items() if count > 1]:
         raise UserError(f"{title} holds several files named {repeated[0]}. Zip the folder again.")
     return files
+
+
+def _unmarked_names(members: list[zipfile.ZipInfo]) -> dict[str, str]:
+    """What names of no stated encoding mean. Windows writes code page 437, but macOS UTF-8."""
+    names = [m.filename for m in members if not (m.flag_bits & _UTF8_FLAG or m.filename.isascii())]
+    if not names:
+        return {}
+    from charset_normalizer import from_bytes
+
+    text = from_bytes("\0".join(names).encode("cp437"), cp_isolation=["utf_8"], threshold=100)
+    return dict(zip(names, str(text.best()).split("\0"), strict=True)) if text else {}
 
 
 def _is_archive(path: Path) -> bool:

@@ -10,6 +10,8 @@ from bitnas.data.samples import Sample, fold
 from bitnas.data.storage import digest
 from bitnas.errors import UserError
 
+_OPTIONAL_CAPTURE = re.compile(r"(?<![\\\[])\((?!\?)(?=[^()]*\)\?)")
+
 
 def connect(keys: Sequence[Iterable[Hashable]]) -> NDArray[np.int64]:
     """Number rows, in order of appearance, so that rows sharing any key share a number."""
@@ -34,7 +36,8 @@ def group_ids(
     samples: Sequence[Sample], patients: Sequence[str], pattern: str | None
 ) -> list[list[str]]:
     """Hashes of each image's groups: from the labels file, the pattern and the DICOM header."""
-    matched = [_match(pattern, sample.file.name) if pattern else "" for sample in samples]
+    finder = _compile(pattern) if pattern else None
+    matched = [_match(finder, sample.file.name) if finder else "" for sample in samples]
     if pattern and not any(matched):
         raise UserError(
             f"--group-pattern {pattern} matches no file name, such as {samples[0].file.name}."
@@ -45,8 +48,18 @@ def group_ids(
     ]
 
 
-def _match(pattern: str, path: str) -> str:
-    match = re.search(pattern, path.rpartition("/")[2]) or re.search(pattern, path)
+def _compile(pattern: str) -> re.Pattern[str]:
+    """Parentheses that are all optional, as in `(OLD-)?IM-\\d+`, do not pick out the group."""
+    whole = re.compile(pattern)
+    plain, optional = _OPTIONAL_CAPTURE.subn("(?:", pattern)
+    has_references = re.search(r"\\\d|\(\?\(", pattern)
+    return re.compile(plain) if optional == whole.groups and not has_references else whole
+
+
+def _match(pattern: re.Pattern[str], path: str) -> str:
+    name = path.rpartition("/")[2]
+    first, second = (path, name) if "/" in pattern.pattern else (name, path)
+    match = pattern.search(first) or pattern.search(second)
     if match is None:
         return ""
     return "/".join(filter(None, match.groups())) or match[0]

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +40,7 @@ def open_ledger(state: Path, name: str | None, fraction: float) -> Iterator[Ledg
         yield ledger
         if ledger.in_test != before:
             with replacing(path) as file:
-                file.write(json.dumps(asdict(ledger), indent=0, sort_keys=True).encode())
+                file.write(json.dumps(vars(ledger), indent=0, sort_keys=True).encode())
 
 
 def hold_out(rows: Sequence[Row], fraction: float, ledger: Ledger) -> list[bool | None]:

@@ -17,7 +17,7 @@ _HEADINGS = {
         r"(image|img|file)(id|index)",
         r"name|id",
     ),
-    "label": (r"labels?", r"(class|label|category)(name|label|id)?|target|diagnosis|y"),
+    "label": (r"labels?", r"(class|label|category)(name|label|id)?|target|y", r"diagnosis"),
     "group": (r"groups?(id|name)?", r"(patient|subject)(id|name|no|number)?", r"(case|document)id"),
     "split": (r"splits?",),
     "subset": (r"(sub|data)?set|partition|usage|phase|fold",),  # a split only if it names one
@@ -34,7 +34,8 @@ class NoLabelsError(UserError):
 class _Finder:
     """Finds a listed image whose path is longer or shorter, in other case, or has no suffix."""
 
-    def __init__(self, images: list[ImageFile]) -> None:
+    def __init__(self, images: list[ImageFile], split: Split | None) -> None:
+        self._split = split
         self._exact = {image.name: image for image in images}
         self._by_file_name: dict[str, list[tuple[list[str], ImageFile]]] = defaultdict(list)
         paths = [fold(image.name).split("/") for image in images]
@@ -55,12 +56,21 @@ class _Finder:
             if _ends_with(folders, given) or _ends_with(given, folders[self._wrapping :])
         ]
         best = max((depth for depth, _ in matches), default=0)
-        return [image for depth, image in matches if depth == best]
+        found = [image for depth, image in matches if depth == best]
+        if len(found) > 1 and self._split:
+            own = [i for i in found if self._split in map(split_named, i.name.split("/")[:-1])]
+            return own or found
+        return found
 
 
-def samples_from_table(title: str, content: bytes, images: list[ImageFile]) -> list[Sample]:
-    """The listed images. A split column outranks the names of folders."""
-    finder = _Finder(images)
+def samples_from_table(
+    title: str, content: bytes, images: list[ImageFile], split: Split | None = None
+) -> list[Sample]:
+    """The listed images. A split column outranks the names of folders.
+
+    If the table is that of one `split`, a name that fits several images means the one there.
+    """
+    finder = _Finder(images, split)
     for sheets in readings(title, content):
         if table := [row for name, rows in sheets.items() for row in _table(name, rows, finder)]:
             break
@@ -87,9 +97,7 @@ def samples_from_table(title: str, content: bytes, images: list[ImageFile]) -> l
     if any(sample.split for sample in listed):
         return listed
     splits, _ = split_folders([sample.file for sample in listed])
-    return [
-        Sample(s.file, s.label, split, s.group) for s, split in zip(listed, splits, strict=True)
-    ]
+    return [Sample(s.file, s.label, own, s.group) for s, own in zip(listed, splits, strict=True)]
 
 
 def _table(sheet: str, rows: Rows, finder: _Finder) -> list[tuple[int, dict[str, str]]]:

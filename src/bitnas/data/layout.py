@@ -1,7 +1,7 @@
 """Labels and splits read from the names of folders and files."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from bitnas.data.classes import evident_positive
@@ -13,6 +13,7 @@ from bitnas.errors import UserError
 Reading = list[str]
 
 _MOST_CLASSES_IN_NAMES = 20
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def samples_from_folders(images: list[ImageFile], positive: str | None) -> list[Sample] | None:
@@ -34,7 +35,7 @@ def split_folders(images: list[ImageFile]) -> tuple[list[Split | None], list[tup
     parents = [image.name.rpartition("/")[0] for image in images]
     paths = {parent: tuple(filter(None, parent.split("/"))) for parent in set(parents)}
     wrapping = shared_depth(list(paths.values()))
-    paths = {parent: path[wrapping:] for parent, path in paths.items()}
+    paths = _part_split_words({parent: path[wrapping:] for parent, path in paths.items()})
     levels = _split_levels(list(paths.values()))
     found: dict[str, tuple[Split | None, tuple[str, ...]]] = {}
     for parent, path in paths.items():
@@ -43,6 +44,37 @@ def split_folders(images: list[ImageFile]) -> tuple[list[Split | None], list[tup
             (None, path) if at is None else (split_named(path[at]), path[:at] + path[at + 1 :])
         )
     return [found[parent][0] for parent in parents], [found[parent][1] for parent in parents]
+
+
+def _part_split_words(paths: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """Read "xray_train" as "train/xray", where "xray_test" or "test" stands beside it."""
+    parted = {name: _split_word(name) for name in {n for path in paths.values() for n in path}}
+    splits = defaultdict(set)
+    for path in paths.values():
+        for level, name in enumerate(path):
+            if found := parted[name]:
+                splits[path[:level], fold(found[1])].add(found[0])
+
+    def parts(above: tuple[str, ...], name: str) -> tuple[str, ...]:
+        found = parted[name]
+        if found and found[1] and len(splits[above, fold(found[1])] | splits[above, ""]) > 1:
+            return found
+        return (name,)
+
+    return {
+        parent: tuple(part for level, name in enumerate(path) for part in parts(path[:level], name))
+        for parent, path in paths.items()
+    }
+
+
+def _split_word(name: str) -> tuple[Split, str] | None:
+    """The split that one word of a name stands for, and the rest of the name."""
+    if split := split_named(name):
+        return split, ""
+    for word in _WORD.finditer(name):
+        if split := split_named(word[0]):
+            return split, (name[: word.start()] + name[word.end() :]).strip(" ._-")
+    return None
 
 
 def _split_levels(paths: list[tuple[str, ...]]) -> list[int]:

@@ -1,9 +1,10 @@
 """An image file's pixels as a viewer would show them: upright, opaque, grey or RGB."""
 
 import io
+import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,6 @@ DICOM_PREFIX_LENGTH = 132
 Range = tuple[float, float]
 
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
-_TOO_LARGE = f"has more than the limit of {MAX_PIXELS:,} pixels"
 _Tag = ExifTags.Base
 
 # Odd metadata is not the user's problem, and `catch_warnings` is not safe in threads.
@@ -28,6 +28,11 @@ warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
 
 class ImageError(UserError):
     """An image cannot be used. The message says why; the caller adds the file's name."""
+
+
+class TooManyPixelsError(ImageError):
+    def __init__(self, message: str = f"has more than the limit of {MAX_PIXELS:,} pixels") -> None:
+        super().__init__(message)
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ def is_lossy(content: bytes) -> bool:
 
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise ImageError(_TOO_LARGE)
+        raise TooManyPixelsError
 
 
 def decode(content: bytes) -> Image.Image | DeepPicture:
@@ -85,9 +90,16 @@ def read_header(content: bytes) -> Header:
         image = _open(content)
         if _is_deep(image):
             return _describe(_deep(image), "")
-        # Pillow already reports a TIFF's size upright.
-        turned = "exif" in image.info and image.getexif().get(_Tag.Orientation) in (5, 6, 7, 8)
-        return Header(image.height, image.width) if turned else Header(image.width, image.height)
+        with _ignoring_bad_exif():
+            # Pillow already reports a TIFF's size upright.
+            if "exif" in image.info and image.getexif().get(_Tag.Orientation) in (5, 6, 7, 8):
+                return Header(image.height, image.width)
+        return Header(image.width, image.height)
+
+
+def _ignoring_bad_exif() -> suppress:
+    """Editors often damage EXIF, and viewers show the picture all the same."""
+    return suppress(SyntaxError, ValueError, TypeError, struct.error)
 
 
 @contextmanager
@@ -99,7 +111,7 @@ def _as_image_error() -> Iterator[None]:
     except UnidentifiedImageError:
         raise ImageError("is not a PNG, JPEG, BMP, GIF, TIFF, PGM, WebP or DICOM image") from None
     except Image.DecompressionBombError:
-        raise ImageError(_TOO_LARGE) from None
+        raise TooManyPixelsError from None
     except Exception as error:  # Decoders raise nearly every type on a damaged file.
         raise ImageError(f"cannot be decoded ({' '.join(str(error).split())})") from error
 
@@ -109,6 +121,8 @@ def _open(content: bytes) -> ImageFile.ImageFile:
         raise ImageError("is empty")
     image = Image.open(io.BytesIO(content), formats=_FORMATS)
     check_size(*image.size)
+    if image.format == "JPEG":
+        image.decodermaxblock = len(content)  # Between blocks, a thread would wait for the GIL.
     if isinstance(image, TiffImagePlugin.TiffImageFile) and image.is_animated:
         first_size = image.size
         image.seek(1)
@@ -123,7 +137,9 @@ def _is_deep(image: Image.Image) -> bool:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    ImageOps.exif_transpose(image, in_place=True)
+    image.load()
+    with _ignoring_bad_exif():
+        ImageOps.exif_transpose(image, in_place=True)
     return image
 
 

@@ -12,6 +12,7 @@ from bitnas.data.classes import Classes, choose_classes, rest_name, spellings
 from bitnas.data.dataset import Dataset, Part
 from bitnas.data.groups import connect
 from bitnas.data.holdout import open_ledger
+from bitnas.data.memo import Memo
 from bitnas.data.preprocessing import Preprocessing
 from bitnas.data.rows import Row, Scan, scan_samples, unreadable_error
 from bitnas.data.samples import Sample, Split, fold, some
@@ -45,20 +46,25 @@ def prepare(
         raise UserError(f"The train split has no image of the test split's class {strangers}.")
     has_test = len(training) < len(found.samples)
     fraction = 0 if has_test else settings.test_fraction
+    name = name if fraction else None
 
-    with open_cache(state) as cache:
+    with open_cache(state) as cache, open_ledger(state, name, fraction) as ledger:
+        memo = Memo(cache, found, settings, ledger if name else None)
+        if dataset := memo.recall():
+            return dataset
         scan = scan_samples(
             found.samples, classes.positive, settings, cache, skip_unreadable=skip_unreadable
         )
-        with open_ledger(state, name if fraction else None, fraction) as ledger:
-            try:
-                check_enough(scan.rows, classes)
-                rows, leaks = split_rows(scan.rows, fraction, ledger)
-                check_splits(rows, leaks, classes, derived=fraction > 0)
-            except UserError as error:
-                raise unreadable_error(scan.unreadable) if scan.unreadable else error from None
+        try:
+            check_enough(scan.rows, classes)
+            rows, leaks = split_rows(scan.rows, fraction, ledger)
+            check_splits(rows, leaks, classes, derived=fraction > 0)
+        except UserError as error:
+            raise unreadable_error(scan.unreadable) if scan.unreadable else error from None
         test_split: TestSplit = "own" if has_test else "held out" if fraction else "none"
-        return _dataset(rows, _audit(found, scan, classes, rows, leaks, test_split), scan, cache)
+        dataset = _dataset(rows, _audit(found, scan, classes, rows, leaks, test_split), scan, cache)
+        memo.remember(dataset)
+        return dataset
 
 
 def prepare_for_model(
@@ -139,6 +145,7 @@ def _audit(
     counts = Counter((row.split, row.is_positive) for row in kept)
     identical = _sets(rows, (row.image.image_id for row in rows))
     copies = _sets(rows, connect([row.copy_links for row in rows]).tolist())
+    group_sizes = np.bincount(connect([row.group_ids for row in rows if row.group_ids]))
     return Audit(
         labelled_by=found.labelled_by,
         positive=classes.positive,
@@ -155,8 +162,9 @@ def _audit(
         },
         test_split=test_split,
         **vars(scan.rule),
-        groups=len(set(connect([row.group_ids for row in rows if row.group_ids]).tolist())),
-        ungrouped=sum(not row.group_ids for row in rows),
+        groups=len(group_sizes),
+        largest_group=int(group_sizes.max(initial=0)),
+        ungrouped=[row.name for row in rows if not row.group_ids] if len(group_sizes) else [],
         shared_patient=scan.shared_patient,
         duplicates=_names(identical),
         near_duplicates=_names(s for s in copies if len({row.image.image_id for row in s}) > 1),

@@ -10,7 +10,7 @@ from bitnas.data.files import ImageFile, list_files
 from bitnas.data.labels import NoLabelsError, samples_from_table
 from bitnas.data.layout import samples_from_folders, samples_from_names
 from bitnas.data.picture import ImageError
-from bitnas.data.samples import Sample, fold, some, split_named
+from bitnas.data.samples import Sample, Split, fold, some, split_named
 from bitnas.errors import UserError
 
 
@@ -57,23 +57,27 @@ def _label(
     if labels:
         return _from_given_table(labels, images, others)
     tables = [file for file in others if file.suffix in sheets.SUFFIXES]
-    if len(evident := [file for file in tables if _stem(file) == "labels"]) == 1:
+    evident = [file for file in tables if _stem(file) == "labels"]
+    if len(evident) == 1:
         return _from_tables(evident, images)
     by_folder = samples_from_folders(images, positive)
     if by_folder and _has_class(by_folder, positive):
         return by_folder, "folder names", []
-    by_split = [file for file in tables if split_named(_stem(file))]
-    if not by_folder and (by_split or len(tables) == 1):
-        with suppress(NoLabelsError):
-            return _from_tables(by_split or tables, images)
+    by_split = [file for file in evident or tables if _split_of(file)]
+    if by_split or len(tables) == 1:
+        with suppress(UserError if by_folder else NoLabelsError):
+            by_table = _from_tables(by_split or tables, images)
+            if not by_folder or _has_class(by_table[0], positive):
+                return by_table
     by_name = samples_from_names(images, positive)
     if by_name and (not by_folder or _has_class(by_name, positive)):
         return by_name, "file names", []
     if by_folder:
         return by_folder, "folder names", []
+    held = f" It holds {some([file.name for file in tables])}." if tables else ""
     raise UserError(
         f"{path} has only one class, or no labels, for images such as {images[0].name}. Put each "
-        "class in its own folder, or give --labels with a table of image and label."
+        f"class in its own folder, or give --labels with a table of image and label.{held}"
     )
 
 
@@ -88,22 +92,41 @@ def _from_given_table(
     except OSError as error:
         raise UserError(f"--labels {labels} cannot be read: {error.strerror}.") from None
     itself = [file for file in others if PurePosixPath(file.name).name == labels.name]
-    return samples_from_table(str(labels), content, images), "the labels file", itself
+    samples = samples_from_table(str(labels), content, images, split_named(labels.stem))
+    return samples, "the labels file", itself
 
 
 def _from_tables(
     tables: list[ImageFile], images: list[ImageFile]
 ) -> tuple[list[Sample], str, list[ImageFile]]:
     """Read the data's own tables. Of several, each is named for its split."""
-    samples = []
+    read: dict[ImageFile, list[Sample]] = {}
     for table in tables:
         try:
-            rows = samples_from_table(table.name, table.read(), images)
+            read[table] = samples_from_table(table.name, table.read(), images, _split_of(table))
         except ImageError as error:
             raise UserError(f"{table.name} {error}.") from None
-        split = split_named(_stem(table)) if len(tables) > 1 else None
-        samples += [replace(row, split=split or row.split) for row in rows]
-    return samples, "the labels file in the data", tables
+        except NoLabelsError:
+            # A competition's test table has no labels. Its images are reported as unlisted.
+            if _split_of(table) != "test" or all(_split_of(t) == "test" for t in tables):
+                raise
+    samples: dict[tuple[str, Split | None], Sample] = {}
+    for table, rows in read.items():
+        split = _split_of(table) if len(read) > 1 else None
+        for row in rows:
+            sample = replace(row, split=split or row.split)
+            if samples.setdefault((row.file.name, sample.split), sample) != sample:
+                raise UserError(
+                    f"{table.name} and another table differ on {row.file.name}. "
+                    "Give the right one with --labels."
+                )
+    return list(samples.values()), "the labels file in the data", list(read)
+
+
+def _split_of(table: ImageFile) -> Split | None:
+    """The split that a table such as train.csv or train/labels.csv is for."""
+    folder = PurePosixPath(table.name).parent.name if _stem(table) == "labels" else ""
+    return split_named(_stem(table)) or split_named(folder)
 
 
 def _stem(file: ImageFile) -> str:

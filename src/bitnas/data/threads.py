@@ -1,11 +1,13 @@
 """An ordered map on all cores, for work that releases the GIL as Pillow and ONNX Runtime do."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from operator import length_hint
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -24,11 +26,13 @@ def map_in_threads(
     def run(chunk: list[Item]) -> list[Result]:
         return [work(item) for item in chunk if not stopped.is_set()]
 
+    # Chunks save overhead on many small images, but would leave a core idle on a few large ones.
+    size = min(1 + length_hint(items, sys.maxsize) // (32 * THREADS), _CHUNK)
     remaining = iter(items)
     pending: deque[Future[list[Result]]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         try:
-            while chunk := list(islice(remaining, _CHUNK)):
+            while chunk := list(islice(remaining, size)):
                 pending.append(pool.submit(run, chunk))
                 if len(pending) > 4 * THREADS:
                     yield from pending.popleft().result()

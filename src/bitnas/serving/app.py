@@ -13,7 +13,7 @@ from starlette.datastructures import UploadFile
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
-from bitnas.data.picture import MAX_PIXELS, ImageError
+from bitnas.data.picture import MAX_PIXELS, ImageError, TooManyPixelsError
 from bitnas.data.threads import THREADS
 from bitnas.model.classifier import Classifier
 
@@ -63,7 +63,7 @@ def create_app(classifier: Classifier) -> FastAPI:
             loop = asyncio.get_running_loop()
             label, probability = await loop.run_in_executor(pool, classifier.classify, content)
         except ImageError as error:
-            status = 413 if _PIXEL_LIMIT in str(error) else 400
+            status = 413 if isinstance(error, TooManyPixelsError) else 400
             raise HTTPException(status, f"The upload {error}.") from None
         except ClientDisconnect:
             raise HTTPException(400, "The upload was cut short.") from None
