@@ -84,6 +84,15 @@ def test_nothing_left_to_score_is_an_error(data):
             evaluate_model("xray", data, PLAIN)
 
 
+def test_positive_renames_the_models_class_but_cannot_swap_its_classes(data):
+    train_on(data)
+    expected = evaluate_model("xray", data, PLAIN).evaluation
+    with pytest.raises(UserError, match="xray/1 detects positive"):
+        evaluate_model("xray", data, DataSettings(positive="Negative"))
+    (data / "positive").rename(data / "square")
+    assert evaluate_model("xray", data, DataSettings(positive="square")).evaluation == expected
+
+
 def test_an_exported_file_is_scored_with_a_warning(data):
     train_on(data)
     bitnas.load("xray").export("exported.onnx")

@@ -100,6 +100,15 @@ def test_only_the_command_turns_a_refusal_into_a_failure(run, capsys):
     assert champion() == "xray/2"
 
 
+def test_a_version_is_named_as_in_the_other_commands(run):
+    for key in ("one", "two", "three"):
+        add_version(run, key, stored(range(20)))
+    assert promote("xray/2").champion == 2
+    for name, version in (("xray/2", 3), ("models:/xray@champion", None)):
+        with pytest.raises(UserError, match="Give NAME"):
+            promote(name, version=version)
+
+
 def test_rollbacks_undo_the_promotions_one_by_one(run):
     for key in ("one", "two", "three", "four"):
         add_version(run, key, stored(range(20)))

@@ -1,14 +1,22 @@
 import json
 import sys
+from typing import Annotated
 
-from bitnas.cli.options import Data, GroupPattern, Json, Labels, Model, Positive
+from typer import Option
+
+from bitnas.cli.options import Data, GroupPattern, Json, Labels, Model
+
+PositiveInData = Annotated[
+    str | None,
+    Option(metavar="CLASS", help="The data's name for the class that the model detects."),
+]
 
 
 def evaluate(
     model: Model,
     data: Data,
     labels: Labels = None,
-    positive: Positive = None,
+    positive: PositiveInData = None,
     group_pattern: GroupPattern = None,
     as_json: Json = False,
 ) -> None:

@@ -5,11 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from bitnas.cli.options import GroupPattern, Json, Labels, Positive
+from bitnas.cli.evaluate import PositiveInData
+from bitnas.cli.options import GroupPattern, Json, Labels
 
 
 def promote(
-    name: Annotated[str, Argument(metavar="NAME", help="The registered model.")],
+    name: Annotated[str, Argument(metavar="NAME", help="The model, or a version: NAME/3.")],
     version: Annotated[
         int | None, Option(metavar="N", help="The candidate. [default: the newest]")
     ] = None,
@@ -17,7 +18,7 @@ def promote(
         Path | None, Option(help="Compare on these images, not on the stored test predictions.")
     ] = None,
     labels: Labels = None,
-    positive: Positive = None,
+    positive: PositiveInData = None,
     group_pattern: GroupPattern = None,
     force: Annotated[bool, Option("--force", help="Promote whatever the comparison says.")] = False,
     rollback: Annotated[bool, Option("--rollback", help="Undo the last promotion.")] = False,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bitnas.data.dataset import Dataset
 from bitnas.data.prepare import prepare_for_model
+from bitnas.data.samples import fold
 from bitnas.errors import UserError
 from bitnas.model.metrics import Evaluation, evaluate
 from bitnas.settings import DataSettings
@@ -68,6 +69,12 @@ def evaluate_model(model: str, data: Path, settings: DataSettings) -> Scored:
 
 def read_for(model: StoredModel, data: Path, settings: DataSettings) -> Dataset:
     card = model.classifier.card
+    negative, positive = card.classes
+    if settings.positive is not None and fold(settings.positive) == fold(negative):
+        raise UserError(
+            f"--positive {settings.positive} would count every right answer as wrong: "
+            f"{model.title} detects {positive}, and {negative} is its other class. Leave it out."
+        )
     return prepare_for_model(
         data, settings, state=state_folder(), preprocessing=card.preprocessing, classes=card.classes
     )

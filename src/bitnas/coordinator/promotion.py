@@ -1,5 +1,6 @@
 """Moves `champion` to a version that is at least as good, on images that neither trained on."""
 
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -78,6 +79,10 @@ def promote(
     rollback: bool = False,
 ) -> Verdict:
     """Judge `version`, by default the newest, against the champion. A refusal is not an error."""
+    if version is None and (numbered := re.fullmatch(r"(.+)/(\d+)", name)):
+        name, version = numbered[1], int(numbered[2])
+    if re.search("[/:]", name):
+        raise UserError(f"{name!r} is not a model's name. Give NAME, or NAME/3 without --version.")
     settings = settings or DataSettings.parse()
     if rollback and (version is not None or data is not None or force):
         raise UserError("--rollback undoes the last promotion, and takes no other option.")
