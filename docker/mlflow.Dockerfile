@@ -11,6 +11,8 @@ WORKDIR /home/mlflow
 # The job runner serves only GenAI features, and takes most of the server's memory.
 ENV MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
 ENV MLFLOW_DISABLE_TELEMETRY=true
+# Otherwise the server fetches a list of language models from GitHub.
+ENV MLFLOW_MODEL_CATALOG_URI=
 
 EXPOSE 5000
 HEALTHCHECK --interval=5s --start-period=60s CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:5000/health')"]

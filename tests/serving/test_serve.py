@@ -32,7 +32,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(folder):
-    """The server must outlive every test, on loopback, and end on Ctrl-C with no traceback."""
+    """The server must outlive every test, on loopback, and end on Ctrl-C with no noise."""
     port, log = free_port(), folder / "log"
     url = f"http://127.0.0.1:{port}"
     command = [*BITNAS, "serve", "model.onnx", "--port", port]
@@ -44,7 +44,8 @@ def client(folder):
         assert server.poll() is None
         server.send_signal(signal.SIGINT)
         server.wait(30)
-    assert url in log.read_text() and "Traceback" not in log.read_text()
+    opening, _example = log.read_text().splitlines()
+    assert opening.startswith(f"Serving model.onnx on {url} ")
 
 
 @pytest.mark.parametrize("kind", [None, "image/png", "application/x-www-form-urlencoded"])
@@ -120,4 +121,4 @@ def test_the_docs_need_no_other_host(client):
 
 def test_a_busy_port_is_a_plain_message(client, folder):
     done = run_bitnas("serve", "model.onnx", "--port", client.base_url.port, cwd=folder, expect=2)
-    assert "already in use" in done.stderr and "--port" in done.stderr
+    assert done.stderr.endswith("already in use. Choose another --port.\n")

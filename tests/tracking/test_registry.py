@@ -65,7 +65,7 @@ def test_deleted_versions_and_models_do_not_wedge_the_name():
     assert bitnas.load("xray").card.threshold == 0.25
 
 
-def test_every_way_to_name_a_model(project):
+def test_every_way_to_name_a_model(project, capfd):
     run = open_run()
     add_version(run, threshold=0.25)
     add_version(run, "two", threshold=0.75)
@@ -74,6 +74,7 @@ def test_every_way_to_name_a_model(project):
     folder = next(project.rglob(source.rpartition("/")[2]))
     (project / "xray").mkdir()  # The data folder often has the model's name.
     shutil.copy(folder / "model.onnx", "exported.onnx")
+    (project / "cut.onnx").write_bytes((folder / "model.onnx").read_bytes()[:100])
 
     for model in ("xray", "xray/1", "xray@champion", "models:/xray@champion", "models:/xray/1"):
         assert load_with_provenance(model).title == "xray/1"
@@ -85,13 +86,15 @@ def test_every_way_to_name_a_model(project):
         assert stored.provenance is not None
     assert bitnas.load(project / "exported.onnx").card.threshold == 0.75
     assert load_with_provenance("exported.onnx").provenance is None
+    assert capfd.readouterr() == ("", "")
 
     for model, message in {
         "xrays": "no model called 'xrays'. The registered models are: xray",
         "it's": 'no model called "it\'s"',
         "xray/3": "no version 3. Its versions are: 1, 2",
-        "xray@best": "has no best",
+        "xray@best": "has no alias 'best'",
         "gone.onnx": "no file gone.onnx",
+        "cut.onnx": r"^cut\.onnx: The model is damaged[^\[]*$",
         "a/b/c": "is not a model",
         "": "is not a model",
         f"runs:/{'0' * 32}/model": "has nothing at",

@@ -92,4 +92,5 @@ def _open_session(graph: bytes) -> Any:
     try:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower base class.
-        raise UserError(f"The model is damaged, or is not an ONNX file: {error}") from None
+        cause = str(error).rpartition(" : ")[2]  # without the error codes
+        raise UserError(f"The model is damaged, or is not an ONNX file. {cause}") from None

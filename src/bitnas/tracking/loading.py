@@ -4,6 +4,7 @@ Importing MLflow takes longer than all the rest of `bitnas predict`, so a local 
 with SQLite alone.
 """
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,8 +40,8 @@ class StoredModel:
 
 def load(model: str | Path) -> Classifier:
     """Load NAME (its champion), NAME/3, NAME@alias, an MLflow model URI or an exported file."""
-    with _located(str(model)) as (_, graph):
-        return Classifier(graph.read_bytes())
+    with _located(str(model)) as (title, graph):
+        return _classifier(title, graph)
 
 
 def load_with_provenance(model: str) -> StoredModel:
@@ -48,7 +49,7 @@ def load_with_provenance(model: str) -> StoredModel:
         record = graph.with_name(PROVENANCE_FILE)
         recorded = graph.name == GRAPH_FILE and record.is_file()
         provenance = Provenance.parse(record.read_bytes()) if recorded else None
-        return StoredModel(title, Classifier(graph.read_bytes()), provenance)
+        return StoredModel(title, _classifier(title, graph), provenance)
 
 
 def existing_store(name: str) -> Store:
@@ -81,7 +82,15 @@ def choose_version(
     if aliases and which in aliases:
         return aliases[which]
     fix = f", or run `bitnas promote {name}`" if which == CHAMPION else ""
-    raise UserError(f"{name} has no {which}. Name a version, as in {name}/{numbers[-1]}{fix}.")
+    missing = which if which == CHAMPION else f"alias {which!r}"
+    raise UserError(f"{name} has no {missing}. Name a version, as in {name}/{numbers[-1]}{fix}.")
+
+
+def _classifier(title: str, graph: Path) -> Classifier:
+    try:
+        return Classifier(graph.read_bytes())
+    except UserError as error:
+        raise UserError(f"{title}: {error}") from None
 
 
 @contextmanager
@@ -174,6 +183,7 @@ def _ask_server(name: str, which: int | str) -> tuple[int, str]:
 
 def _download(title: str, uri: str, scratch: str) -> Path:
     store = existing_store(title)
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
     def download() -> Path:
         with ignoring("RESOURCE_DOES_NOT_EXIST"):

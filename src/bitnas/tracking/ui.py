@@ -7,6 +7,7 @@ import socket
 import sys
 import warnings
 import webbrowser
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -17,30 +18,23 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 
-from bitnas.errors import UserError
 from bitnas.tracking.loading import INTERACTIVE_PATIENCE_SECONDS
 from bitnas.tracking.runs import KEY_TAG
 from bitnas.tracking.store import Store, state_folder
 
 
-def run_ui(port: int) -> None:
-    """Serve on loopback until interrupted. A tracking server has its own UI, which is opened."""
+def run_ui(listen: Callable[[], socket.socket]) -> None:
+    """Serve until interrupted. A tracking server has its own UI, which is opened."""
     store = Store.open(INTERACTIVE_PATIENCE_SECONDS)
     if store.address.startswith(("http://", "https://")):
         _show(f"{store.address.rstrip('/')}/{_route(_latest_search(store))}")
         return
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise UserError(
-            f"Cannot listen on port {port}: {error.strerror}. Choose another --port."
-        ) from None
-    with listener:
+    with listen() as listener:
         # Without the lifespan, MLflow starts no job runners and tidies up after no other server.
         config = uvicorn.Config(
             _application(store), lifespan="off", log_level="error", timeout_graceful_shutdown=1
         )
-        _show(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        _show("http://{}:{}/".format(*listener.getsockname()))
         print("Ctrl-C stops the UI.", file=sys.stderr)
         uvicorn.Server(config).run([listener])
 
