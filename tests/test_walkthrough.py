@@ -72,13 +72,17 @@ def test_the_walkthrough_leads_from_images_to_a_served_champion(
     assert [tags[number]["dvc_hash"] for number in sorted(tags)] == states_of_the_data
     for state in states_of_the_data:
         assert (project / ".dvc/cache/files/md5" / state[:2] / state[2:]).is_file()
-    assert (project / "mlruns/reports/xrays/version-1.html").is_file()
+    for number in tags:
+        report = (project / f"mlruns/reports/xrays/version-{number}.html").read_text("utf-8")
+        assert "Its Grad-CAM map" in report or "made no mistake" in report
     assert "Scored xrays/1 on all 200 images" in results["evaluate"].stderr
 
     # The first version's test images are still test images, so its own score is the one to beat.
     verdict = results["promote"].stdout
     assert f"against {float(tags['1']['test_f1']):.3f} on 12 images" in verdict
-    champion = bitnas.load("xrays/1" if results["promote"].returncode else "xrays/2")
+    title = "xrays/1" if results["promote"].returncode else "xrays/2"
+    champion = bitnas.load(title)
+    assert f"Serving {title} on" in (tmp_path / "serve.log").read_text()
     (expected,) = champion.predict("new.png")
     served = json.loads(results["curl"].stdout)
     assert served == {"label": expected.label, "probability": expected.probability}

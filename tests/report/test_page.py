@@ -124,6 +124,19 @@ def test_the_smallest_search_has_a_page_with_no_image_in_it():
         assert phrase in words(page)
 
 
+def test_a_search_of_one_generation_says_why_no_bit_has_moved():
+    summary = make_summary()
+    del summary.bit_probabilities[1:]
+    text = words(render_report(summary))
+    assert "ended within BUMDA's first generation" in text
+    assert "generation 1" not in text
+
+
+def test_the_files_of_a_finding_are_listed_under_it():
+    page = render_report(make_summary(audit=["Not images, so not used: 1 file.", "  a.txt"]))
+    assert re.search(r"<li>Not images.*</li>\s*<li class=file>\s*a\.txt", page)
+
+
 def test_a_long_search_shows_every_scored_trial_and_its_first_and_last_generation():
     summary = make_summary(trials=2000)
     summary.bit_probabilities[-1]["filters_2"] = 0.25

@@ -106,7 +106,8 @@ def _mistakes(
     try:
         maps = explaining.result(_EXPLAINING_SECONDS)
     except (TrainingFailed, TimeoutError) as error:
-        context.observer.say(f"The report has no pictures of the mistakes: {error!r}")
+        cause = str(error) or f"drawing them took over {_EXPLAINING_SECONDS} s"
+        context.observer.say(f"The report has no pictures of the mistakes: {cause}")
         return []
     return [
         Mistake(part.names[rows[k]], image, attention, int(labels[k]), float(probabilities[k]))

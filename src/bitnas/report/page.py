@@ -58,6 +58,8 @@ def _metrics(summary: SearchSummary) -> dict[str, Estimate]:
 
 def _generations(probabilities: list[dict[str, float]]) -> dict[int, dict[str, float]]:
     """Evenly spaced generations, the first and the last among them, numbered from 1."""
+    if len(probabilities) < 2:  # The first is drawn before anything has been learned.
+        return {}
     shown = min(len(probabilities), _MOST_GENERATIONS_SHOWN)
     indices = np.linspace(0, len(probabilities) - 1, shown).round().astype(int).tolist()
     return {index + 1: probabilities[index] for index in indices}
