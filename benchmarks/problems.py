@@ -7,6 +7,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from benchmarks import surrogate
+
 # The true value of each string along the last axis; greater is better.
 Landscape = Callable[[NDArray[np.int8]], NDArray[np.float64]]
 
@@ -79,10 +81,17 @@ def _clean_and_noisy(
     ]
 
 
+def _simulated(name: str, table: str) -> Problem:
+    fitted = surrogate.fit(table)
+    return Problem(f"{name}, simulated", lambda _: fitted, noise=fitted.noise, held_out=True)
+
+
 PROBLEMS = [
     *_clean_and_noisy("OneMax", one_max, held_out=False),
     *_clean_and_noisy("Skewed sum", skewed_sum, held_out=False),
     *_clean_and_noisy("NK (K = 2)", nk_landscape(2), held_out=False),
     *_clean_and_noisy("LeadingOnes", leading_ones, held_out=True),
     *_clean_and_noisy("Traps", traps, held_out=True, length=28),
+    _simulated("Stenosis", "stenosis_antczak"),
+    _simulated("Formulas", "marmot_formulas"),
 ]

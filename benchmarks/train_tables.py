@@ -29,7 +29,7 @@ class Plan(NamedTuple):
     training_folds: tuple[int, ...]  # of three; fold 0 is for scoring
 
 
-PLANS = {"stenosis_antczak": Plan(600, 10, (1, 2)), "marmot_formulas": Plan(300, 3, (1,))}
+PLANS = {"stenosis_antczak": Plan(400, 10, (1, 2)), "marmot_formulas": Plan(200, 3, (1,))}
 
 
 def main():

@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ def train_on(data, settings=PLAIN):
     """Register a model as if a search had trained it on `data`."""
     dataset = prepare(data, settings, state=Path("mlruns").resolve(), name=None)
     seen = dataset.development
-    add_version(open_run(), provenance=Provenance(seen.image_ids, seen.group_ids, [], [], [], []))
+    groups = [*chain(*seen.group_ids)]
+    add_version(open_run(), provenance=Provenance(seen.image_ids, groups, [], [], [], []))
     return dataset
 
 
@@ -121,3 +123,13 @@ def test_the_command_takes_labels_and_prints_json(data, capsys):
     assert out.startswith("F1 ")
     assert "Left out 80 that it trained on" in err
     assert run_here("evaluate", "nothing", "data") == 2
+
+
+def test_an_image_in_two_kinds_of_group_is_known_by_either(data):
+    rows = [f"{path.relative_to(data)},{path.parent.name},{path.stem}" for path in data.glob("*/*")]
+    Path("visits.csv").write_text("\n".join(["image,label,group", *rows]))
+    dataset = train_on(data, BY_PATIENT.model_copy(update={"labels": Path("visits.csv")}))
+    new = write_class_folders(Path("new"), per_class=60, seed=1)
+    scored = evaluate_model("xray", new, BY_PATIENT)
+    trained = {name[-8:-5] for name in dataset.development.names}
+    assert trained.isdisjoint(name[-8:-5] for name in scored.names)

@@ -132,7 +132,7 @@ def test_two_searches_share_a_folder_with_the_ui_but_one_search_runs_once(projec
         assert "already running" in run_bitnas(*SEARCH, cwd=project, expect=2).stderr
         first.process.resume()
         assert first.finish()["test"] == second.finish()["test"]
-        ui.wait_for(str(port))
+        assert str(port) in ui.process.stdout.readline()
         api = f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models/search"
         assert len(httpx.get(api).json()["registered_models"]) == 2
         ui.process.terminate()

@@ -1,3 +1,5 @@
+from itertools import chain
+
 import numpy as np
 import pytest
 
@@ -69,7 +71,7 @@ def test_groups_given_later_drop_training_images_and_move_none(data):
     after = prepared(data, name="x", group_pattern=before.test.names[0][-5] + r"\.png")
     assert after.test.names == before.test.names
     assert len(after.development.names) == len(before.development.names) - len(after.audit.leaks)
-    assert set(after.test.group_ids) & set(after.development.group_ids) == {""}
+    assert set(chain(*after.test.group_ids)).isdisjoint(chain(*after.development.group_ids))
 
 
 @pytest.mark.parametrize(("content", "message"), [('{"version": 2}', "newer"), ("{", "damaged")])

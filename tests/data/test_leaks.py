@@ -1,3 +1,5 @@
+from itertools import chain
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -83,7 +85,7 @@ def test_a_group_stays_on_one_side_and_its_name_is_not_kept(data, source):
     dataset = prepared(data, name="x", **settings.get(source, {}))
     assert np.bincount(dataset.test.groups).tolist() == [4, 4]
     assert np.bincount(dataset.development.groups).tolist() == [4] * 8
-    assert set(dataset.test.group_ids).isdisjoint(dataset.development.group_ids)
+    assert set(chain(*dataset.test.group_ids)).isdisjoint(chain(*dataset.development.group_ids))
     assert "smith" not in str(dataset.test.group_ids) + str(dataset.audit.lines(with_names=False))
     assert "smith" not in (data.parent / "state/splits/x/0.2.json").read_text()
 

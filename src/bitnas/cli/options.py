@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A folder, zip or .npz of labelled images.")]
 Model = Annotated[
-    str, Argument(metavar="MODEL", help="NAME (its champion), NAME/3, or an MLflow model URI.")
+    str,
+    Argument(metavar="MODEL", help="NAME (its champion), NAME/3, an MLflow URI or an .onnx file."),
 ]
 Labels = Annotated[
     Path | None, Option(help="A CSV, TSV or xlsx of image, label and optionally group, split.")

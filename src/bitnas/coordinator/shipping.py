@@ -68,7 +68,7 @@ def ship(
         weights=to_safetensors(champion.members),
         provenance=Provenance(
             development.image_ids,
-            development.group_ids,
+            [group for groups in development.group_ids for group in groups],
             test.image_ids,
             test.labels,
             probabilities,

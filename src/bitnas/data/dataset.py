@@ -21,7 +21,7 @@ class Part:
     validation: NDArray[np.bool_]  # the rows of the user's own validation split
     names: list[str]
     image_ids: list[str]  # hashes of the pictures, whatever their name or preprocessing
-    group_ids: list[str]  # hashes of the user's group names; "" for none
+    group_ids: list[list[str]]  # hashes of the names of each image's groups
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def _part(rows: list[Row], rule: Preprocessing, cache: Cache) -> Part:
         validation=np.array([row.split == "validation" for row in rows], bool),
         names=[row.name for row in rows],
         image_ids=[row.image.image_id for row in rows],
-        group_ids=[next(iter(row.group_ids), "") for row in rows],
+        group_ids=[row.group_ids for row in rows],
     )
 
 

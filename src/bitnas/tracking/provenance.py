@@ -31,7 +31,7 @@ class Provenance:
         content = {
             "format": FORMAT_VERSION,
             "trained_image_ids": sorted(set(self.trained_image_ids)),
-            "trained_group_ids": sorted(set(self.trained_group_ids) - {""}),
+            "trained_group_ids": sorted(set(self.trained_group_ids)),
             "test_image_ids": list(self.test_image_ids),
             "test_labels": np.asarray(self.test_labels).tolist(),
             "test_probabilities": np.asarray(self.test_probabilities).tolist(),
@@ -54,11 +54,14 @@ class Provenance:
         )
 
     def unseen(
-        self, image_ids: Sequence[str], groups: NDArray[np.int64], group_ids: Sequence[str] = ()
+        self,
+        image_ids: Sequence[str],
+        groups: NDArray[np.int64],
+        group_ids: Sequence[list[str]] = (),
     ) -> NDArray[np.bool_]:
         """Which images share no group with anything that the model trained on."""
         trained_images = set(self.trained_image_ids)
-        trained_groups = set(self.trained_group_ids) - {""}
+        trained_groups = set(self.trained_group_ids)
         seen = [row for row, image in enumerate(image_ids) if image in trained_images]
-        seen += [row for row, group in enumerate(group_ids) if group in trained_groups]
+        seen += [row for row, own in enumerate(group_ids) if trained_groups.intersection(own)]
         return ~np.isin(groups, groups[seen])
