@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
+from statistics import fmean
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from bitnas.training.jobs import Fold, Member, Rows, Trained, Weights
 ENSEMBLE_FLOPS = 200e6
 UNTIMED_MEMBERS = 2
 _MOST_THREADS = 4
-_MARGIN = 1.1  # on estimates of time
+_FITNESS_NOISE = 0.25  # over the root of the number of predictions
 # A training that time cut to under this share of its trial's epochs is not used.
 _LEAST_EPOCHS = 0.5
 
@@ -67,12 +68,7 @@ def seconds_for_finals(context: Context, leaders: list[Design]) -> float:
 def hold_finals(context: Context) -> Champion:
     context.enter("Retrying the finalists")
     finalists = _retry(context, ranked(context.study.finished))
-    finalists.sort(key=lambda finalist: -context.assess(finalist.rows, finalist.logits)[0])
-    # Two different designs make different mistakes, so a pair often beats the better one.
-    team = max(
-        (finalists[:1], finalists[:2]),
-        key=lambda team: context.assess(team[0].rows, _mean_logits(team))[0],
-    )
+    team = _choose_team(context, finalists)
 
     context.enter("Refitting the winner")
     refitted = _refit(context, team)
@@ -127,6 +123,18 @@ def _retry_seconds(context: Context) -> float:
     leaders = [trial.design for trial in ranked(context.study.finished)[: context.preset.finalists]]
     refit = _needed(context, leaders, (context.folds.everything,), context.preset.members)
     return max(left * RETRYING / (RETRYING + REFITTING), left - refit)
+
+
+def _choose_team(context: Context, finalists: list[_Finalist]) -> list[_Finalist]:
+    """Designs that differ make different mistakes, so a larger team wins unless clearly worse."""
+
+    def fitness(team: list[_Finalist]) -> float:
+        return context.assess(team[0].rows, _mean_logits(team))[0]
+
+    finalists = sorted(finalists, key=lambda finalist: -fitness([finalist]))
+    teams = [finalists[:size] for size in range(len(finalists), 0, -1)]
+    good_enough = max(map(fitness, teams)) - _FITNESS_NOISE / math.sqrt(len(finalists[0].rows))
+    return next(team for team in teams if fitness(team) >= good_enough)
 
 
 def _refit(context: Context, team: list[_Finalist]) -> list[tuple[Member, _Finalist]]:
@@ -193,9 +201,8 @@ def _train_all(
 
 
 def _needed(context: Context, designs: list[Design], folds: tuple[Fold, ...], jobs: int) -> float:
-    """The time for so many full trainings of the dearest of these designs."""
-    dearest = max(context.full_seconds(design, folds) for design in designs)
-    return _MARGIN * dearest * _waves(context, jobs)
+    """The time for so many full trainings of designs like these."""
+    return fmean(context.full_seconds(design, folds) for design in designs) * _waves(context, jobs)
 
 
 def _waves(context: Context, jobs: int) -> int:
