@@ -1,5 +1,6 @@
 """Scores of a binary classifier, with intervals that treat a group as one draw."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -95,7 +96,7 @@ def evaluate(
     # Always guessing one class scores exactly 1 on recall plus specificity, at any imbalance.
     # The two margins of error add as squares (Newcombe, 1998).
     both = (metrics["recall"], metrics["specificity"])
-    margin = np.hypot(*(each.value - each.low for each in both))
+    margin = math.hypot(*(each.value - each.low for each in both))
     informed = sum(each.value for each in both) - margin > 1
     return Evaluation(metrics, len(truth), int(truth.sum()), bool(informed))
 
