@@ -50,7 +50,7 @@ def fine_tune(part, rows, augmentation, rate, seconds):
         functional.binary_cross_entropy_with_logits(
             logits, labels[batch], pos_weight=weight
         ).backward()
-        optimiser.param_groups[0]["lr"] = rate * rate_factor("adamw", progress)
+        optimiser.param_groups[0]["lr"] = rate * rate_factor("muon", progress)
         optimiser.step()
         optimiser.zero_grad()
     return network.eval()

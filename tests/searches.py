@@ -109,7 +109,9 @@ def check_whole(project, name, trials, client=None):
     """One search, each trial once, nothing running, one version, and it is the champion."""
     (journal,) = journals(project, name)
     storage = JournalStorage(JournalFileBackend(str(journal)))
-    states = [trial.state for trial in optuna.load_study(study_name=None, storage=storage).trials]
+    states = [
+        trial.state for trial in optuna.load_study(study_name="search", storage=storage).trials
+    ]
     assert optuna.trial.TrialState.RUNNING not in states
     assert sorted(trial["number"] for trial in finished_trials(project, name)) == [*range(trials)]
 

@@ -1,5 +1,9 @@
 """The failures that reach users as a message instead of a traceback."""
 
+import errno
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class BitnasError(Exception):
     """The job could not be done. The message says why, and what to do next."""

@@ -12,7 +12,9 @@ import bitnas
 from bitnas.coordinator import presets
 from bitnas.coordinator.budget import Clock
 from bitnas.coordinator.dispatch import Dispatcher
+from bitnas.coordinator.study import Study
 from bitnas.space import PAPER_SPACE, Space
+from bitnas.training.jobs import TrainingFailed
 from tests.searches import all_runs, check_whole, finished_trials, local_client
 from tests.support import draw_images, run_bitnas, write_class_folders
 
@@ -194,6 +196,8 @@ def test_a_search_in_which_no_trial_works_says_why(search, monkeypatch):
     monkeypatch.setattr(presets, "PAPER_SPACE", with_learning_rates(1e30, 1e31))
     with pytest.raises(bitnas.BitnasError, match=r"None of the 2 trials.*diverged"):
         search(protocol="paper")
+    monkeypatch.setattr(presets, "PAPER_SPACE", with_learning_rates(0.01, 0.02))
+    assert search(protocol="paper").version == 1
 
 
 def test_the_papers_protocol(project, search, jobs):
@@ -231,6 +235,44 @@ def test_an_extension_with_no_time_left_registers_nothing(search, monkeypatch):
     first = search(time="1h", trials=1, epochs=5)
     monkeypatch.setattr(Clock, "spent", 3600.0)
     assert search(time="1h", trials=2, epochs=5) == first
+
+
+def test_a_search_stopped_inside_a_batch_or_losing_a_refit_gives_the_same_model(
+    search, monkeypatch
+):
+    search(trials=10, name="unbroken")
+    ask, tell, start = Study.ask, Study.tell, Dispatcher.start
+    upsets = {"ask", "tell", "refit"}
+
+    def upset(name, condition):
+        due = condition and name in upsets
+        upsets.difference_update([name] * due)
+        return due
+
+    def asking(study):
+        if upset("ask", study.asked == 8):
+            raise KeyboardInterrupt
+        return ask(study)
+
+    def telling(study, trial):
+        if upset("tell", len(study.finished) == 8):
+            raise KeyboardInterrupt
+        tell(study, trial)
+
+    def starting(dispatcher, job, then):
+        if upset("refit", not len(job.folds[0].validation)):
+            return then(TrainingFailed("the worker process died"))
+        return start(dispatcher, job, then)
+
+    monkeypatch.setattr(Study, "ask", asking)
+    monkeypatch.setattr(Study, "tell", telling)
+    monkeypatch.setattr(Dispatcher, "start", starting)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            search(trials=10)
+    search(trials=10)
+    assert not upsets
+    assert bitnas.load("data").graph == bitnas.load("unbroken").graph
 
 
 def test_mistakes_exit_2(project):

@@ -8,9 +8,10 @@ from mlflow import MlflowClient
 
 from bitnas.model.card import stamp
 from bitnas.tracking.loading import load_with_provenance
-from bitnas.tracking.registry import Versions, register
+from bitnas.tracking.registry import register
 from bitnas.tracking.runs import DataRecord, SearchRun
 from bitnas.tracking.store import Store
+from bitnas.tracking.versions import Versions
 from tests.pipeline.tools import editing, opened, read_yaml, run, stages_run
 from tests.support import run_bitnas, write_class_folders
 

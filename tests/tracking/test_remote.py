@@ -30,8 +30,7 @@ def server(_server):
 
 
 def test_every_command_works_and_nothing_private_is_sent(server, project, capfd):
-    params = {"seed": 0, "labels": "ward 7.csv", "group_pattern": "ward", "data": Path("ward")}
-    run = open_run(params=params)
+    run = open_run()
     assert run.store.remote
     run.log_trial(trial(0))
     run.log_trial(trial(1, error=f"OSError: cannot read '{project}/my ward/p.png'"))

@@ -64,7 +64,7 @@ def test_every_string_trains_at_every_size_and_its_graph_agrees(design, image):
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
-@pytest.mark.parametrize("optimiser", ["sgd", "adamw", "muon"])
+@pytest.mark.parametrize("optimiser", ["sgd", "muon"])
 def test_it_learns(optimiser, bfloat16, monkeypatch):
     monkeypatch.setattr(loop, "has_native_bfloat16", lambda _: bfloat16)
     trained = train(replace(SMALL, optimiser=optimiser))

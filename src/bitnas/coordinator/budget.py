@@ -41,6 +41,9 @@ class Clock:
             + SECONDS_A_TEST_IMAGE * test_images / THREADS
         )
 
+    def refund(self, seconds: float) -> None:
+        self._origin += seconds
+
     @property
     def spent(self) -> float:
         return time.monotonic() - self._origin

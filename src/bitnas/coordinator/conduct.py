@@ -25,6 +25,7 @@ from bitnas.tracking.versions import Versions
 
 # The rest of the settings either leave the result alone, or show in the dataset's digest.
 _IDENTITY = {"seed", "sampler", "protocol", "epochs", "max_params", "min_recall", "image_size"}
+# Not the labels file or the group pattern, which would tell a remote server of file names.
 _LOGGED = _IDENTITY | {"test_fraction"}
 
 
@@ -36,7 +37,7 @@ def conduct(
     budget = Budget(settings.time, settings.trials)
     with claim(state_folder() / "studies" / venue.name, key, budget) as (folder, chosen):
         if chosen.result and (result := _as_it_stands(chosen.result, venue)):
-            observer.say("This search has finished before. A larger --time or --trials extends it.")
+            observer.say("This search has finished before. Raise the limit that ended it to go on.")
             return result
         context = _open(venue, settings, folder, observer, started)
         try:
@@ -113,8 +114,8 @@ def _finish(context: Context, venue: Venue, publish: bool) -> SearchResult:
             context.observer.say("No time was left to improve on this version. Raise --time.")
             return result
         context.observer.say(
-            "The winner could not be refitted in the time left, so it keeps its trial's weights. "
-            "A larger --time extends the search."
+            "The winner could not be refitted, so it keeps its trial's weights. "
+            "If time ran out, a larger --time extends the search."
         )
     return ship(context, venue.dataset, venue.source, champion, publish=publish)
 

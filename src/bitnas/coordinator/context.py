@@ -19,7 +19,6 @@ from bitnas.coordinator.study import Study
 from bitnas.coordinator.trial import best_so_far
 from bitnas.coordinator.workers import Workers
 from bitnas.data.dataset import Part
-from bitnas.errors import BitnasError
 from bitnas.model.calibration import Calibration, Logits
 from bitnas.model.metrics import score
 from bitnas.settings import SearchSettings
@@ -29,7 +28,6 @@ from bitnas.training.jobs import Fold, Job, Rows
 
 _TICK_SECONDS = 0.5
 _PACE_TRIALS = 9
-_UNSTAFFED_SECONDS = 60
 
 
 @dataclass
@@ -46,8 +44,7 @@ class Context:
     run: SearchRun
     observer: Observer
     phase: str = "Waiting for workers"
-    _ticked: float = field(default=0.0, init=False)
-    _staffed: float = field(default_factory=time.monotonic, init=False)
+    _ticked: float = field(default_factory=time.monotonic, init=False)
 
     @cached_property
     def image(self) -> Shape:
@@ -68,20 +65,17 @@ class Context:
             self.dispatcher.wait()
 
     def enter(self, phase: str) -> None:
-        self.phase, self._ticked = phase, 0.0
-        self.tick()
+        self.phase = phase
+        self.tick(at_once=True)
 
-    def tick(self) -> None:
+    def tick(self, *, at_once: bool = False) -> None:
         """Show progress, and note the time used so that a killed search resumes with the rest."""
-        if time.monotonic() - self._ticked < _TICK_SECONDS:
+        since = time.monotonic() - self._ticked
+        if since < _TICK_SECONDS and not at_once:
             return
-        self._ticked = time.monotonic()
-        if self.workers.ready() or self.clock.left > 0:
-            self._staffed = self._ticked
-        elif self._ticked - self._staffed > _UNSTAFFED_SECONDS:
-            raise BitnasError(
-                "The time is up, and there is no worker. Start one, and run this again."
-            )
+        self._ticked += since
+        if self.settings.scheduler and not self.workers.ready():
+            self.clock.refund(since)  # A cluster's queue can take longer than the whole search.
         self.folder.state.spent = self.clock.spent
         self.folder.save()
         trials = self.study.finished

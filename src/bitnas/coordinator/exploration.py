@@ -45,15 +45,17 @@ class Exploration:
         # The first of each list is being trained; the others are repeats that wait for it.
         self._waiting: dict[str, list[_Asked]] = {}
         self._queue: list[_Asked] = []
-        self._bars: dict[int, float | None] = {}
         self._leaders = self._ranked()
         # The sampler then sees results in an order that does not depend on timing.
         self._in_batches = context.preset.faithful or not context.clock.timed
+        self._batch_size = max(LEAST_BATCH, 2 * context.workers.expected())
 
     def run(self) -> None:
         dispatcher = self._context.dispatcher
         for number, bits in self._study.interrupted():
             self._admit(number, bits)
+        if self._in_batches and self._study.asked % self._batch_size and self._wants_more():
+            self._ask_batch()  # the rest of one that was being asked when the search was killed
         while self._waiting or self._wants_more():
             if self._in_batches and not self._waiting:
                 self._ask_batch()
@@ -65,6 +67,8 @@ class Exploration:
                 dispatcher.wait()
             self._context.tick()
         if not self._leaders:
+            # Nothing here is worth resuming, and the same command should try afresh.
+            self._context.folder.erase()
             errors = [trial.error for trial in self._study.finished]
             raise BitnasError(
                 f"None of the {len(errors)} trials could be trained. "
@@ -102,7 +106,7 @@ class Exploration:
         if context.preset.faithful:
             count = self._study.independent_trials()
         else:
-            count = max(LEAST_BATCH, 2 * context.workers.expected())
+            count = self._batch_size - self._study.asked % self._batch_size
         if context.settings.trials:
             count = min(count, context.settings.trials - self._study.asked)
         for number, bits in [self._study.ask() for _ in range(count)]:
@@ -123,7 +127,6 @@ class Exploration:
         else:
             self._waiting[asked.key] = [asked]
             self._queue.append(asked)
-            self._bars[number] = self._early_bar()
 
     def _fit(self, design: Design) -> Design:
         """The design, cut down to the size limit and to what a trial has time for."""
@@ -159,11 +162,13 @@ class Exploration:
         )
         return hashlib.sha256(repr(training).encode()).hexdigest()[:16]
 
-    def _early_bar(self) -> float | None:
+    def _early_bar(self, number: int) -> float | None:
         """Hopeless means over twice the ranking errors that good trials had at the same point."""
         if self._context.preset.fixed_epochs:
             return None
-        known = [t.early_auc for t in self._study.finished if t.early_auc is not None]
+        before = number - number % self._batch_size if self._in_batches else math.inf
+        earlier = (trial for trial in self._study.finished if trial.number < before)
+        known = [trial.early_auc for trial in earlier if trial.early_auc is not None]
         if len(known) < TRIALS_BEFORE_STOPPING_EARLY:
             return 0.0
         return float(1 - 2 * (1 - np.quantile(known, 0.75)) - 0.01)
@@ -173,7 +178,7 @@ class Exploration:
         window = self._window()
         seconds = min(self._trial_seconds(), max(window, 0.01))
         asked.started = time.time()
-        least_auc = self._bars.pop(asked.number)
+        least_auc = self._early_bar(asked.number)
         job = context.job(asked.design, context.folds.trial, seconds, asked.key, least_auc)
         if window <= 0 and self._leaders:
             self._finish(asked, job, TrainingFailed("the time ran out before it could start"))

@@ -15,7 +15,7 @@ from bitnas.coordinator.trial import Trial, ranked
 from bitnas.errors import BitnasError
 from bitnas.model.calibration import Calibration, Logits
 from bitnas.space import Design, Shape, lay_out
-from bitnas.training.jobs import Fold, Member, Rows, Trained, Weights
+from bitnas.training.jobs import Diverged, Fold, Member, Rows, Trained, Weights
 
 # More members are added only while the model stays this cheap: a sixth of a ResNet-18's
 # FLOPs at 128 pixels.
@@ -178,6 +178,7 @@ def _train_all(
     folder, dispatcher = context.folder, context.dispatcher
     names = {name: f"round-{len(folder.state.rounds)}-{name}" for name in trials}
     missing = [name for name in trials if folder.kept(names[name]) is None]
+    lost: set[str] = set()  # A training whose worker was lost gets one more try.
     folder.save()
     deadline = context.clock.spent + seconds
     spare_cores = context.workers.expected() // max(len(missing), 1) if context.clock.timed else 1
@@ -187,6 +188,9 @@ def _train_all(
         least_epochs = _LEAST_EPOCHS * trials[name].metrics["epochs"]
         if isinstance(answer, Trained) and answer.epochs >= least_epochs:
             folder.keep(names[name], answer)
+        elif not isinstance(answer, Trained | Diverged) and name not in lost:
+            lost.add(name)
+            missing.append(name)
 
     while missing or dispatcher.busy:
         if missing and dispatcher.has_room:

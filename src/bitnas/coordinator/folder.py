@@ -1,6 +1,7 @@
-"""What a search keeps on disk so that it can be resumed: mlruns/studies/NAME/KEY-N/."""
+"""What a search keeps on disk so that it can be resumed: a folder in mlruns/studies/NAME/."""
 
 import json
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,6 +55,9 @@ class SearchFolder:
         self.path.mkdir(exist_ok=True)
         with replacing(self.path / "state.json") as file:
             file.write(self.state.model_dump_json().encode())
+
+    def erase(self) -> None:
+        shutil.rmtree(self.path)
 
     def keep(self, name: str, trained: Trained) -> None:
         facts = dict(vars(trained))

@@ -146,7 +146,11 @@ class LocalWorkers(Workers):
     def _keep_worker(self, index: int) -> None:
         failed_starts = 0
         while not self._closed.is_set() and index < self._count:
-            process = self._processes[index] = _Process()
+            try:
+                process = self._processes[index] = _Process()
+            except OSError as error:
+                self._failure = BitnasError(f"A worker could not start: {error}")
+                return
             try:
                 if not self._closed.is_set():
                     self._start(index, process)

@@ -84,7 +84,7 @@ class Study:
         """How many trials can be asked at once without changing what the sampler would do."""
         if isinstance(self._sampler, BitSampler):
             return self._sampler.independent_trials(self._study)
-        return _RANDOM_BATCH if self._sampler_name == "random" else 1
+        return _RANDOM_BATCH if self._sampler_name == "random" else int(not self._open)
 
     def bit_probabilities(self) -> list[dict[str, float]]:
         if isinstance(self._sampler, BUMDASampler):

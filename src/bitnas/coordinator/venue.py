@@ -16,7 +16,7 @@ from bitnas.coordinator.workers import Workers
 from bitnas.data.dataset import Dataset
 from bitnas.data.prepare import prepare
 from bitnas.data.versioning import dvc_hash
-from bitnas.errors import BitnasError
+from bitnas.errors import DISK_FULL, BitnasError
 from bitnas.settings import SearchSettings
 from bitnas.tracking.store import Store, state_folder
 
@@ -48,7 +48,7 @@ def open_venue(
     observer.show(Progress("Reading the images", 0, settings.trials, None, settings.time))
     try:
         # Workers take seconds to import torch, so they start before anything else.
-        with start_workers(settings) as workers:
+        with start_workers(settings.model_copy(update={"name": name})) as workers:
             dataset = prepare(source, settings, state=state_folder(), name=name)
             for line in dataset.audit.lines(with_names=True):
                 observer.say(line)
@@ -57,7 +57,7 @@ def open_venue(
             record = _record(source, settings, dataset)
             yield Venue(name, source, dataset, record, workers, Store.open())
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in DISK_FULL:
             problem = "the disk is full. Free some space, then run the same command to resume"
         elif error.errno in (errno.EACCES, errno.EROFS):
             problem = f"{error.strerror}: {error.filename}"
@@ -70,7 +70,8 @@ def start_workers(settings: SearchSettings) -> Workers:
     if settings.scheduler:
         from bitnas.coordinator.cluster import ClusterWorkers
 
-        return ClusterWorkers(settings.scheduler, settings.device, settings.model_dump_json())
+        owner = settings.model_dump_json(exclude={"time", "trials", "device", "workers"})
+        return ClusterWorkers(settings.scheduler, settings.device, owner)
     return LocalWorkers(settings.workers, settings.device)
 
 

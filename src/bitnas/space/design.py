@@ -36,7 +36,7 @@ class Design:
     weight_decay: float = 0.0
     label_smoothing: float = 0.0
     length: float = 1.0
-    optimiser: Literal["sgd", "adamw", "muon"] = "sgd"
+    optimiser: Literal["sgd", "muon"] = "sgd"
 
     @property
     def views(self) -> tuple[tuple[int, ...], ...]:

@@ -12,7 +12,7 @@ from bitnas.tracking.runs import KEY_TAG, SearchRun
 from bitnas.tracking.store import ignoring
 from bitnas.tracking.versions import Versions
 
-__all__ = ["Provenance", "Registered", "Versions", "register"]
+__all__ = ["Provenance", "Registered", "register"]
 
 
 @dataclass

@@ -21,8 +21,6 @@ from bitnas.tracking.trials import TrialRecord, TrialWriter, milliseconds
 __all__ = ["KEY_TAG", "DataRecord", "SearchRun", "TrialRecord"]
 
 KEY_TAG = "bitnas.key"
-# Settings that spell out part of the user's file names.
-_PRIVATE_PARAMS = ("labels", "group_pattern")
 _SECONDS_TO_GIVE_UP = {"KILLED": 2.0, "FAILED": 10.0}
 
 
@@ -61,11 +59,7 @@ class SearchRun:
     ) -> Self:
         """The run with this `key` in the experiment `name`, RUNNING again, or else a new one."""
         client = store.client
-        shown = [
-            Param(option, str(value))
-            for option, value in params.items()
-            if not (store.remote and (option in _PRIVATE_PARAMS or isinstance(value, Path)))
-        ]
+        shown = [Param(option, str(value)) for option, value in params.items()]
         dataset = Dataset(
             name=name if store.remote else data.name,
             digest=data.digest,

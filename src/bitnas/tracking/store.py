@@ -1,6 +1,5 @@
 """Where runs and models are kept: ./mlruns, or the server that MLFLOW_TRACKING_URI names."""
 
-import errno
 import logging
 import os
 import sqlite3
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
-from bitnas.errors import BitnasError, UserError
+from bitnas.errors import DISK_FULL, BitnasError, UserError
 from bitnas.tracking import database
 
 if TYPE_CHECKING:
@@ -176,4 +175,4 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _is_full_disk(error: BaseException) -> bool:
     if isinstance(error, sqlite3.OperationalError):
         return error.sqlite_errorcode in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return isinstance(error, OSError) and error.errno in DISK_FULL

@@ -54,8 +54,6 @@ def build_optimisers(network: Network) -> list[Optimizer]:
         return [SGD(parameters, design.learning_rate, momentum=0.9, fused=True)]
     first_filter, *filters = (each for each in parameters if each.ndim == 4)
     matrices = [first_filter, *(each for each in parameters if each.ndim == 2)]
-    if design.optimiser == "adamw":
-        matrices, filters = matrices + filters, []
     groups = [
         {"params": matrices, "weight_decay": design.weight_decay},
         {"params": [each for each in parameters if each.ndim == 1], "weight_decay": 0.0},
