@@ -16,7 +16,7 @@ from bitnas.coordinator.folds import Folds, plan_folds
 from bitnas.coordinator.presets import Preset
 from bitnas.coordinator.progress import Observer, Progress
 from bitnas.coordinator.study import Study
-from bitnas.coordinator.trial import best_so_far
+from bitnas.coordinator.trial import Trial, best_so_far, ranked
 from bitnas.coordinator.workers import Workers
 from bitnas.data.dataset import Part
 from bitnas.model.calibration import Calibration, Logits
@@ -88,6 +88,10 @@ class Context:
                 self.clock.left if self.clock.timed else None,
             )
         )
+
+    def leaders(self) -> list[Trial]:
+        """The best trials so far: those that may reach the finals, and whose weights are kept."""
+        return ranked(self.study.finished)[: max(1, self.preset.finalists)]
 
     def full_epochs(self, design: Design) -> float:
         epochs = self.preset.epochs(design, len(self.development.labels))

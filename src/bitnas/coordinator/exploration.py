@@ -13,7 +13,7 @@ from bitnas.coordinator.budget import trial_seconds
 from bitnas.coordinator.context import Context
 from bitnas.coordinator.dispatch import Answer
 from bitnas.coordinator.finals import seconds_for_finals
-from bitnas.coordinator.trial import Trial, ranked
+from bitnas.coordinator.trial import Trial
 from bitnas.errors import BitnasError
 from bitnas.space import Design, lay_out, seconds_per_image, shrink
 from bitnas.training.jobs import Diverged, Job, Trained, TrainingFailed
@@ -45,7 +45,7 @@ class Exploration:
         # The first of each list is being trained; the others are repeats that wait for it.
         self._waiting: dict[str, list[_Asked]] = {}
         self._queue: list[_Asked] = []
-        self._leaders = self._ranked()
+        self._leaders = context.leaders()
         # The sampler then sees results in an order that does not depend on timing.
         self._in_batches = context.preset.faithful or not context.clock.timed
         self._batch_size = max(LEAST_BATCH, 2 * context.workers.expected())
@@ -214,7 +214,7 @@ class Exploration:
         for repeat in self._waiting.pop(asked.key)[1:]:
             self._repeat(repeat, trial)
 
-        earlier, self._leaders = self._leaders, self._ranked()
+        earlier, self._leaders = self._leaders, context.leaders()
         for beaten in (*earlier, trial):
             if beaten not in self._leaders:
                 context.folder.discard(f"trial-{beaten.number}")
@@ -236,6 +236,3 @@ class Exploration:
     def _tell(self, trial: Trial) -> None:
         self._study.tell(trial)
         self._context.run.log_trial(trial.record())
-
-    def _ranked(self) -> list[Trial]:
-        return ranked(self._study.finished)[: max(1, self._context.preset.finalists)]

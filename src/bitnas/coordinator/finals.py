@@ -11,7 +11,7 @@ import numpy as np
 from bitnas.coordinator.budget import REFITTING, RETRYING, UNTIMED_REFIT, UNTIMED_TRIAL
 from bitnas.coordinator.context import Context
 from bitnas.coordinator.dispatch import Answer
-from bitnas.coordinator.trial import Trial, ranked
+from bitnas.coordinator.trial import Trial
 from bitnas.errors import BitnasError
 from bitnas.model.calibration import Calibration, Logits
 from bitnas.space import Design, Shape, lay_out
@@ -67,7 +67,7 @@ def seconds_for_finals(context: Context, leaders: list[Design]) -> float:
 
 def hold_finals(context: Context) -> Champion:
     context.enter("Retrying the finalists")
-    finalists = _retry(context, ranked(context.study.finished))
+    finalists = _retry(context, context.leaders())
     team = _choose_team(context, finalists)
 
     context.enter("Refitting the winner")
@@ -90,10 +90,10 @@ def _retry(context: Context, trials: list[Trial]) -> list[_Finalist]:
     """Score the best trials again on other folds, where their luck does not follow them."""
     state = context.folder.round
     if state.finalists is None:
-        count = max(1, context.preset.finalists)
+        count = len(trials)
         if context.clock.timed and count > 1:
             # Fewer finalists are better than retries shorter than the trials were.
-            took = max(trial.metrics["seconds"] for trial in trials[:count])
+            took = max(trial.metrics["seconds"] for trial in trials)
             waves = int(_retry_seconds(context) / took)
             count = min(count, max(2, waves * context.workers.expected()) if waves else 1)
         state.finalists = [trial.number for trial in trials[:count]]
@@ -120,7 +120,7 @@ def _retry_seconds(context: Context) -> float:
     if not context.clock.timed:
         return UNTIMED_TRIAL
     left = context.clock.left_to_train
-    leaders = [trial.design for trial in ranked(context.study.finished)[: context.preset.finalists]]
+    leaders = [trial.design for trial in context.leaders()]
     refit = _needed(context, leaders, (context.folds.everything,), context.preset.members)
     return max(left * RETRYING / (RETRYING + REFITTING), left - refit)
 
@@ -133,8 +133,9 @@ def _choose_team(context: Context, finalists: list[_Finalist]) -> list[_Finalist
 
     finalists = sorted(finalists, key=lambda finalist: -fitness([finalist]))
     teams = [finalists[:size] for size in range(len(finalists), 0, -1)]
-    good_enough = max(map(fitness, teams)) - _FITNESS_NOISE / math.sqrt(len(finalists[0].rows))
-    return next(team for team in teams if fitness(team) >= good_enough)
+    scores = [fitness(team) for team in teams]
+    good_enough = max(scores) - _FITNESS_NOISE / math.sqrt(len(finalists[0].rows))
+    return next(team for team, score in zip(teams, scores, strict=True) if score >= good_enough)
 
 
 def _refit(context: Context, team: list[_Finalist]) -> list[tuple[Member, _Finalist]]:
