@@ -18,7 +18,9 @@ IMAGE_SIZE = 128
 BATCH = 32
 MOST_EPOCHS = 40
 RECIPES = list(product(("shift", "rotate"), (1e-3, 3e-4)))  # augmentation, peak learning rate
-TUNING_SHARE = 0.4
+TUNING_SHARE = 0.3
+TUNING_IMAGES = 400
+CORES = 2
 
 
 def _pixels(images):
@@ -40,9 +42,9 @@ def fine_tune(part, rows, augmentation, rate, seconds):
     labels = torch.tensor(part.labels).float()
     weight = (1 - labels[rows].mean()) / labels[rows].mean()
     order = np.concatenate([rows[torch.randperm(len(rows))] for _ in range(MOST_EPOCHS)])
-    started = time.monotonic()
+    started = time.process_time()
     for start in range(0, len(order), BATCH):
-        progress = max(start / len(order), (time.monotonic() - started) / seconds)
+        progress = max(start / len(order), (time.process_time() - started) / seconds)
         if progress >= 1:
             break
         batch = order[start : start + BATCH]
@@ -63,18 +65,22 @@ def probabilities(network, images):
 
 
 def run(split, seconds, seed):
-    """`seconds` counts training only, which favours the rival."""
+    """It gets `seconds` of each core, for training alone and with none lost between threads.
+
+    Both favour the rival. Counting CPU time also keeps a busy machine from weakening it.
+    """
+    seconds *= CORES
+    torch.set_num_threads(1)
     torch.manual_seed(seed)
     dataset = split.load(IMAGE_SIZE)
     part, test = dataset.development, dataset.test
     held_out = assign_folds(part.labels, part.groups, 5, seed) == 0
+    scored = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))[:TUNING_IMAGES]
 
     def validation_error(recipe):
         share = TUNING_SHARE * seconds / len(RECIPES)
         network = fine_tune(part, np.flatnonzero(~held_out), *recipe, share)
-        return np.square(
-            probabilities(network, part.images[held_out]) - part.labels[held_out]
-        ).mean()
+        return np.square(probabilities(network, part.images[scored]) - part.labels[scored]).mean()
 
     recipe = min(RECIPES, key=validation_error)
     network = fine_tune(part, np.arange(len(part.labels)), *recipe, (1 - TUNING_SHARE) * seconds)
