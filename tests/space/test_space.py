@@ -46,6 +46,17 @@ def test_cost_of_a_network_worked_by_hand():
     assert layout.flops == 2 * (45 * 64 + 80 * 4 + 4)
 
 
+def test_only_the_default_search_rounds_filters_to_whole_vectors():
+    def filters(design):
+        layers = lay_out(design, Shape(1, 64, 64)).layers
+        return sorted({layer.shape.channels for layer in layers if layer.kind == "convolution"})
+
+    design = replace(STARTS[0], filters=16, widening=1.5, pool_layers=3, conv_layers=7)
+    assert filters(design) == [16, 24, 40, 56]
+    assert filters(replace(design, filter_multiple=1)) == [16, 24, 36, 54]
+    assert filters(decode("1" * 29)) == [63]
+
+
 def test_pools_that_no_longer_fit_are_dropped():
     layers = lay_out(decode("1" * 29), Shape(1, 8, 8)).layers
     assert [layer.shape.height for layer in layers if layer.kind == "pool"] == [4, 2, 1]

@@ -13,7 +13,7 @@ from bitnas.errors import UserError
 from bitnas.model.metrics import score
 from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Shape, lay_out
 from bitnas.space.starts import STARTS
-from bitnas.training import loop
+from bitnas.training import fourier, loop
 from bitnas.training.attention import grad_cam
 from bitnas.training.augmentation import augment
 from bitnas.training.batches import batches
@@ -71,6 +71,31 @@ def test_it_learns(optimiser, bfloat16, monkeypatch):
     assert score(LABELS[trained.rows], trained.logits, threshold=0)["auc"] > 0.95
     assert len(trained.loss_curve) == trained.epochs == 8
     assert trained.loss_curve[-1] < trained.loss_curve[0]
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(shapes(21))
+def test_the_fourier_convolution_and_its_gradients_equal_the_direct_one(image):
+    torch.manual_seed(0)
+    inputs = (torch.randn(2, *image).requires_grad_(), torch.randn(4, image[0], 5, 5))
+    inputs[1].requires_grad_()
+    upstream = torch.randn(2, 4, *image[1:])
+    ours, direct = (
+        (output, *torch.autograd.grad(output, inputs, upstream))
+        for output in (fourier.convolve(*inputs), torch.conv2d(*inputs, padding=2))
+    )
+    torch.testing.assert_close(ours, direct, atol=2e-4, rtol=0)
+
+
+def test_a_kept_resized_image_is_the_right_one():
+    numbered = torch.arange(120, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 40, 40, 1)
+    design = replace(SMALL, augmentation="none", resolution=32)
+    labels = torch.tensor(LABELS)
+    stream = batches(Network(design, Shape(1, 40, 40)), numbered, labels, torch.arange(100))
+    inputs, targets = map(torch.cat, zip(*(next(stream) for _ in range(40)), strict=True))
+    seen = (inputs[:, 0, 0, 0] * 255).round().long()
+    assert set(seen.tolist()) == set(range(100))
+    assert targets.tolist() == labels[seen].tolist()
 
 
 def test_a_seed_fixes_the_result():

@@ -26,6 +26,8 @@ STANDARD_LENGTH = 2.0
 TRIALS_BEFORE_STOPPING_EARLY = 4
 FAILURES_BEFORE_GIVING_UP = 30
 LEAST_BATCH = 6
+# By whether time may run out, which fails all that wait. Workers idle at the end of each batch.
+RANDOM_BATCH = {True: 10, False: 50}
 
 
 @dataclass
@@ -104,7 +106,7 @@ class Exploration:
     def _ask_batch(self) -> None:
         context = self._context
         if context.preset.faithful:
-            count = self._study.independent_trials()
+            count = self._study.independent_trials(RANDOM_BATCH[context.clock.timed])
         else:
             count = self._batch_size - self._study.asked % self._batch_size
         if context.settings.trials:

@@ -17,9 +17,9 @@ from bitnas.model.calibration import Calibration, Logits
 from bitnas.space import Design, Shape, lay_out
 from bitnas.training.jobs import Diverged, Fold, Member, Rows, Trained, Weights
 
-# More members are added only while the model stays this cheap: a sixth of a ResNet-18's
+# More members are added only while the model stays this cheap: a tenth of a ResNet-18's
 # FLOPs at 128 pixels.
-ENSEMBLE_FLOPS = 200e6
+ENSEMBLE_FLOPS = 120e6
 UNTIMED_MEMBERS = 2
 _MOST_THREADS = 4
 _FITNESS_NOISE = 0.25  # over the root of the number of predictions

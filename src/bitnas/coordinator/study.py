@@ -16,7 +16,6 @@ from bitnas.settings import SamplerName
 
 _OURS = {"bumda": BUMDASampler, "ga": GASampler, "sa": SASampler, "ils": ILSSampler}
 _CONTROLS = {"random": RandomSampler, "tpe": TPESampler}
-_RANDOM_BATCH = 10
 _RESULT = "trial"
 
 
@@ -80,11 +79,11 @@ class Study:
         self._close(trial)
         self.finished.append(trial)
 
-    def independent_trials(self) -> int:
+    def independent_trials(self, if_random: int) -> int:
         """How many trials can be asked at once without changing what the sampler would do."""
         if isinstance(self._sampler, BitSampler):
             return self._sampler.independent_trials(self._study)
-        return _RANDOM_BATCH if self._sampler_name == "random" else int(not self._open)
+        return if_random if self._sampler_name == "random" else int(not self._open)
 
     def bit_probabilities(self) -> list[dict[str, float]]:
         if isinstance(self._sampler, BUMDASampler):

@@ -50,7 +50,8 @@ def shrink(
 
 
 def _one_step_smaller(design: Design, keep_resolution: bool) -> Iterator[Design]:
-    yield replace(design, filters=max(5, int(design.filters * 0.8)))
+    fewer = min(int(design.filters * 0.8), design.filters - design.filter_multiple)
+    yield replace(design, filters=max(5, fewer))
     yield replace(design, conv_layers=max(1, design.conv_layers - 1))
     yield replace(design, neurons=max(4, int(design.neurons * 0.8)))
     yield replace(design, dense_layers=max(1, design.dense_layers - 1))

@@ -37,6 +37,8 @@ class Design:
     label_smoothing: float = 0.0
     length: float = 1.0
     optimiser: Literal["sgd", "muon"] = "sgd"
+    # Convolution kernels work on whole vectors of filters, so 36 cost as much as 40.
+    filter_multiple: int = 1
 
     @property
     def views(self) -> tuple[tuple[int, ...], ...]:

@@ -79,4 +79,4 @@ class Space:
 
 
 PAPER_SPACE = Space(_TABLE_1)
-EXTENDED_SPACE = Space(_TABLE_1 | _ADDITIONS, fixed={"optimiser": "muon"})
+EXTENDED_SPACE = Space(_TABLE_1 | _ADDITIONS, fixed={"optimiser": "muon", "filter_multiple": 8})

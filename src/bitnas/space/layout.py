@@ -112,6 +112,8 @@ def _layers(design: Design, shape: Shape) -> Iterator[Layer]:
 
 def _convolution(design: Design, source: Shape, halvings: int, *, first: bool) -> Layer:
     filters = round(design.filters * min(design.widening**halvings, MAX_WIDENING))
+    if filters > design.filter_multiple:
+        filters = design.filter_multiple * int(filters / design.filter_multiple + 0.5)
     stride = design.stem_stride if first else 1
     shape = Shape(filters, math.ceil(source.height / stride), math.ceil(source.width / stride))
     residual = design.residual and source == shape

@@ -24,9 +24,10 @@ _UPRIGHT = Design(
     widening=1.5,
     head="both",
     weight_decay=0.01,
-    label_smoothing=0.0,
+    label_smoothing=0.1,
     length=1.0,
     optimiser="muon",
+    filter_multiple=8,
 )
 
 _SMALL = replace(_UPRIGHT, resolution=32, aspect="square", stem_stride=1)
@@ -34,9 +35,9 @@ _SMALL = replace(_UPRIGHT, resolution=32, aspect="square", stem_stride=1)
 # The first two differ the most, since a very short search may get no further.
 STARTS = (
     _UPRIGHT,
-    replace(_SMALL, augmentation="rotate", conv_layers=4, head="average", batch_size=16),
+    replace(_SMALL, augmentation="rotate", conv_layers=4, head="average"),
     replace(_UPRIGHT, aspect="square", normalisation="image", augmentation="mirror"),
-    replace(_UPRIGHT, resolution=128, pool_layers=4, filters=12),
+    replace(_UPRIGHT, conv_layers=10),
+    replace(_UPRIGHT, resolution=128, pool_layers=4, conv_layers=10, filters=11),
     replace(_SMALL, normalisation="image"),
-    replace(_UPRIGHT, kernel_size=5, conv_layers=4),
 )

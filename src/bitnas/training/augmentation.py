@@ -35,7 +35,9 @@ def augment(pixels: Tensor, kind: str) -> Tensor:
         dim=1,
     )
     grid = functional.affine_grid(transform.view(-1, 2, 3), list(pixels.shape), align_corners=False)
-    moved = functional.grid_sample(pixels, grid, padding_mode="reflection", align_corners=False)
+    # Bilinear sampling blurs, and the images to predict are sharp. MPS has nothing better.
+    mode = "bilinear" if pixels.is_mps else "bicubic"
+    moved = functional.grid_sample(pixels, grid, mode, "reflection", align_corners=False)
 
     gamma = (gamma * MAX_GAMMA).exp().view(-1, 1, 1, 1)
     contrast = (contrast * MAX_CONTRAST).exp().view(-1, 1, 1, 1)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bitnas.space import Design, Layer, Shape, lay_out
+from bitnas.training import fourier
 from bitnas.training.jobs import NORM_EPSILON, SPREAD_FLOOR
 
 DROPOUT_RATE = 0.2
@@ -14,6 +15,7 @@ class Convolution(nn.Module):
     def __init__(self, layer: Layer) -> None:
         super().__init__()
         self.residual = layer.residual
+        self.suits_fourier = fourier.suits(layer)
         self.filter = nn.Conv2d(
             layer.source.channels,
             layer.shape.channels,
@@ -25,7 +27,12 @@ class Convolution(nn.Module):
         self.norm = nn.BatchNorm2d(layer.shape.channels, NORM_EPSILON)
 
     def forward(self, features: Tensor) -> Tensor:
-        filtered: Tensor = self.norm(self.filter(features)).relu_()
+        # Native bfloat16 and GPUs are faster still at the direct convolution.
+        if self.suits_fourier and features.is_cpu and not torch.is_autocast_enabled("cpu"):
+            filtered = fourier.convolve(features, self.filter.weight)
+        else:
+            filtered = self.filter(features)
+        filtered = self.norm(filtered).relu_()
         return features + filtered if self.residual else filtered
 
 
