@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,10 @@ from sklearn.metrics import f1_score
 
 import bitnas
 from bitnas.coordinator import presets
-from bitnas.coordinator.budget import Clock
+from bitnas.coordinator.budget import Clock, trial_seconds
 from bitnas.coordinator.dispatch import Dispatcher
 from bitnas.coordinator.study import Study
-from bitnas.space import PAPER_SPACE, Space
+from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Space
 from bitnas.training.jobs import TrainingFailed
 from tests.searches import all_runs, check_whole, finished_trials, local_client
 from tests.support import draw_images, run_bitnas, write_class_folders
@@ -141,6 +142,22 @@ def test_a_rerun_returns_a_larger_budget_extends_and_a_change_starts_anew(projec
     assert (reseeded.trials, more_data.trials, more_data.version) == (2, 2, 4)
 
 
+def test_a_search_stored_without_filter_multiples_opens_and_extends(project, search, monkeypatch):
+    with monkeypatch.context() as earlier:
+        unrounded = Space(EXTENDED_SPACE.fields, {"optimiser": "muon"})
+        earlier.setattr(presets, "EXTENDED_SPACE", unrounded)
+        first = search()
+    for file in project.glob("mlruns/studies/data/*/*"):
+        if file.suffix != ".safetensors":
+            text, count = re.subn(r',\s*"filter_multiple":\s*1', "", file.read_text())
+            assert count
+            file.write_text(text)
+    assert search() == first
+    assert search(trials=3).version == 2
+    designs = [trial["design"] for trial in finished_trials(project, "data")]
+    assert [design.get("filter_multiple") for design in designs] == [None, None, 8]
+
+
 def test_a_finished_search_follows_a_moved_folder(project, search, monkeypatch):
     first = search(trials=1)
     (project / "moved").mkdir()
@@ -159,6 +176,12 @@ def test_time_is_shared_out_so_that_the_search_ends_within_it(search, jobs, monk
     result = search(trials=None, time="5m")
     assert result.trials >= 6
     assert 0.8 * 300 < sum(job.seconds for job in jobs) / 2 < 1.1 * 300
+
+
+def test_a_short_search_has_fewer_trials_rather_than_useless_ones():
+    assert trial_seconds(30, workers=2, trials=None) == 4
+    assert trial_seconds(30, workers=2, trials=None, least=6) == 6
+    assert trial_seconds(30, workers=2, trials=None, least=600) == 12
 
 
 def test_a_repeated_design_is_trained_once(project, search, jobs, monkeypatch):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import bitnas
-from bitnas.coordinator import local_workers
+from bitnas.coordinator import local_workers, nursery
 from bitnas.coordinator.local_workers import LocalWorkers
 from bitnas.training.jobs import TrainingFailed
 from tests.searches import (
@@ -85,12 +85,28 @@ def test_a_signal_stops_the_search_and_keeps_the_time_that_was_left(project, sto
 def test_a_killed_worker_costs_only_its_trial(project):
     with Running(*SEARCH, cwd=project) as run:
         run.wait_until(has_finished(project, 1))
-        (worker,) = run.workers()
+        worker = run.workers()[-1]  # after the process that it was forked from
         worker.kill()
         run.finish()
     check_whole(project, "data", trials=8)
     (error,) = filter(None, (trial["error"] for trial in finished_trials(project, "data")))
     assert "worker process died" in error
+
+
+def test_a_worker_is_replaced_even_if_the_process_it_was_forked_from_died():
+    with LocalWorkers(1, "cpu") as workers:
+        for getter in (os.getppid, os.getpid):
+            if (pid := workers.submit(getter).result()) != os.getpid():
+                os.kill(pid, signal.SIGKILL)
+        with pytest.raises(TrainingFailed, match="died"):
+            workers.submit(os.getpid).result()
+        assert workers.submit(os.getpid).result() != pid
+
+
+def test_workers_run_where_they_cannot_be_forked(monkeypatch):
+    monkeypatch.setattr(nursery, "FORKS", False)
+    with LocalWorkers(1, "cpu") as workers:
+        assert workers.submit(os.getppid).result() == os.getpid()
 
 
 def test_a_worker_that_hangs_or_runs_out_of_memory_costs_only_its_task(monkeypatch):

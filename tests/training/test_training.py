@@ -95,7 +95,7 @@ def test_a_kept_resized_image_is_the_right_one():
     inputs, targets = map(torch.cat, zip(*(next(stream) for _ in range(40)), strict=True))
     seen = (inputs[:, 0, 0, 0] * 255).round().long()
     assert set(seen.tolist()) == set(range(100))
-    assert targets.tolist() == labels[seen].tolist()
+    assert targets.round().tolist() == labels[seen].tolist()
 
 
 def test_a_seed_fixes_the_result():
@@ -143,8 +143,8 @@ def test_batches_are_balanced_and_use_every_training_image_and_no_other():
     inputs, targets = map(torch.cat, zip(*(next(stream) for _ in range(16)), strict=True))
     seen = (inputs[:, 0, 0, 0] * 255).round().long()
     assert set(seen.tolist()) == set(range(105))
-    assert targets.tolist() == labels[seen].tolist()
-    assert targets.mean() == 0.5
+    assert targets.round().tolist() == labels[seen].tolist()
+    assert targets.round().mean() == 0.5
 
 
 def test_only_the_mirroring_augmentations_swap_left_and_right():

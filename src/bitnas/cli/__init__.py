@@ -4,6 +4,8 @@ Each command is a function in the module of its name. It imports what it needs w
 so that `--help` stays instant.
 """
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -28,6 +30,9 @@ COMMANDS = (
 
 
 def main() -> None:
+    # Most of a command's objects are imported modules, which collections only scan in vain.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app = typer.Typer(
         help="Find, train, test and register a small CNN for images of two classes.",
         no_args_is_help=True,

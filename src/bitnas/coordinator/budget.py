@@ -10,8 +10,8 @@ from bitnas.data.threads import THREADS
 # will not need.
 EXPLORING, RETRYING, REFITTING = 0.4, 0.2, 0.4
 # For exporting, testing, reporting and registering.
-FINISHING_SECONDS = 3.5
-FINISHING_SHARE = 0.01
+FINISHING_SECONDS = 2.5
+FINISHING_SHARE = 0.004
 SECONDS_A_TEST_IMAGE = 0.003
 # Without --time, the most that one training may cost, in seconds by the cost model.
 UNTIMED_TRIAL, UNTIMED_REFIT = 20.0, 120.0
@@ -57,10 +57,16 @@ class Clock:
         return max(0.0, self.left - self._finishing)
 
 
-def trial_seconds(training_seconds: float | None, workers: int, trials: int | None) -> float:
-    """A trial's time limit. A longer search has both more trials and longer ones."""
+def trial_seconds(
+    training_seconds: float | None, workers: int, trials: int | None, least: float = 0.0
+) -> float:
+    """A trial's time limit. A longer search has both more trials and longer ones.
+
+    Trials of under `least` seconds would rank designs by luck, so there are fewer instead.
+    """
     if training_seconds is None:
         return UNTIMED_TRIAL
     wanted = max(6.0, math.sqrt(training_seconds * workers) / 2, 3 * workers)
     waves = max(1.0, min(wanted, trials or math.inf) / workers)
-    return EXPLORING * training_seconds / waves
+    exploring = EXPLORING * training_seconds
+    return max(exploring / waves, min(least, exploring))

@@ -16,6 +16,7 @@ from bitnas.coordinator.finals import seconds_for_finals
 from bitnas.coordinator.trial import Trial
 from bitnas.errors import BitnasError
 from bitnas.space import Design, lay_out, seconds_per_image, shrink
+from bitnas.space.starts import STARTS
 from bitnas.training.jobs import Diverged, Job, Trained, TrainingFailed
 
 # A design is cut down until this share of an ordinary training fits in a trial.
@@ -101,7 +102,8 @@ class Exploration:
         if context.preset.fixed_epochs:
             return math.inf
         seconds = context.folder.round.training_seconds
-        return trial_seconds(seconds, context.workers.expected(), context.settings.trials)
+        least = context.full_seconds(replace(STARTS[0], length=LEAST_LENGTH), context.folds.trial)
+        return trial_seconds(seconds, context.workers.expected(), context.settings.trials, least)
 
     def _ask_batch(self) -> None:
         context = self._context

@@ -92,9 +92,9 @@ def _retry(context: Context, trials: list[Trial]) -> list[_Finalist]:
     if state.finalists is None:
         count = len(trials)
         if context.clock.timed and count > 1:
-            # Fewer finalists are better than retries shorter than the trials were.
+            # Fewer finalists are better than retries much shorter than the trials were.
             took = max(trial.metrics["seconds"] for trial in trials)
-            waves = int(_retry_seconds(context) / took)
+            waves = int(_retry_seconds(context) / took + 0.3)
             count = min(count, max(2, waves * context.workers.expected()) if waves else 1)
         state.finalists = [trial.number for trial in trials[:count]]
     trials = [trial for trial in trials if trial.number in state.finalists]
@@ -161,7 +161,9 @@ def _member_count(context: Context, team: list[_Finalist]) -> int:
     designs = [finalist.trial.design for finalist in team]
     count = UNTIMED_MEMBERS
     if context.clock.timed:
-        wave = _needed(context, designs, (context.folds.everything,), 1)
+        # Another member gains more than training beyond the ordinary length does.
+        ordinary = [replace(design, length=min(design.length, 1.0)) for design in designs]
+        wave = _needed(context, ordinary, (context.folds.everything,), 1)
         count = context.workers.expected() * max(1, round(context.clock.left_to_train / wave))
     count = min(count, context.preset.members)
     while count > 1:

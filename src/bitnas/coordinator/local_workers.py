@@ -2,8 +2,6 @@
 
 import os
 import pickle
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,6 +13,7 @@ from typing import Any, TypeVar
 import joblib
 import psutil
 
+from bitnas.coordinator.nursery import Nursery
 from bitnas.coordinator.workers import Workers
 from bitnas.data.dataset import Part
 from bitnas.errors import BitnasError
@@ -27,39 +26,33 @@ T = TypeVar("T")
 STALL_SECONDS = 15
 MEMORY_A_WORKER = 2**30
 START_ATTEMPTS = 3
-# By default glibc hands each large tensor back to the kernel, and pays page faults for the next.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 class _Process:
-    def __init__(self) -> None:
-        environment = {
-            **_KEEP_MEMORY,
-            **os.environ,
-            "OMP_NUM_THREADS": "1",
-            "OPENBLAS_NUM_THREADS": "1",
-            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-        }
-        self._child = psutil.Popen(
-            [sys.executable, "-P", "-m", "bitnas.coordinator.worker_process"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=environment,
-            # Out of reach of Ctrl-C, which is for the coordinator to act on.
-            process_group=0 if os.name == "posix" else None,
-        )
+    def __init__(self, nursery: Nursery) -> None:
+        (their_calls, calls), (answers, their_answers) = os.pipe(), os.pipe()
+        self._calls, self._answers = os.fdopen(calls, "wb"), os.fdopen(answers, "rb")
+        try:
+            nursery.start_worker(their_calls, their_answers)
+        finally:
+            os.close(their_calls)
+            os.close(their_answers)
+        self._child: psutil.Process | None = None
         self.task: Future[Any] | None = None
         self.sound = True
         self._cause = "the worker process died; it may have run out of memory"
         self._processor_seconds = 0.0
         self._stalled_checks = 0
 
+    def wait_for_start(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            self._child = psutil.Process(self.call(os.getpid))
+
     def call(self, function: Callable[[], T]) -> T:
         try:
-            pickle.dump(function, self._child.stdin)
-            self._child.stdin.flush()
-            answer: T = pickle.load(self._child.stdout)
+            pickle.dump(function, self._calls)
+            self._calls.flush()
+            answer: T = pickle.load(self._answers)
         except (OSError, EOFError, pickle.UnpicklingError):
             self.sound = False
             raise TrainingFailed(self._cause) from None
@@ -71,6 +64,8 @@ class _Process:
 
     def kill_if_stalled(self) -> None:
         """Called once a second. Counting calls, not time, forgives a suspended machine."""
+        if self._child is None:
+            return
         with suppress(psutil.Error):
             used = sum(self._child.cpu_times()[:2])
             stalled = self.task is not None and used == self._processor_seconds
@@ -81,14 +76,16 @@ class _Process:
             self.kill()
 
     def kill(self) -> None:
-        with suppress(psutil.Error):
-            self._child.kill()
+        if self._child is not None:
+            with suppress(psutil.Error):
+                self._child.kill()
 
     def close(self) -> None:
         self.kill()
-        self._child.wait()
-        with suppress(OSError), self._child.stdout:
-            self._child.stdin.close()
+        with suppress(OSError):
+            self._calls.close()
+        with self._answers:
+            self._answers.read()  # Returns once the process is gone, and its memory free.
 
 
 class LocalWorkers(Workers):
@@ -101,6 +98,7 @@ class LocalWorkers(Workers):
         self._device = device
         self._queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._processes: dict[int, _Process] = {}
+        self._nursery = Nursery()
         self._ready: set[int] = set()
         self._failure: BitnasError | None = None
         self._closed = threading.Event()
@@ -138,6 +136,7 @@ class LocalWorkers(Workers):
         self._closed.set()
         for process in list(self._processes.values()):
             process.kill()
+        self._nursery.close()
         for _ in self._keepers:
             self._queue.put(None)
         for keeper in self._keepers:
@@ -147,7 +146,7 @@ class LocalWorkers(Workers):
         failed_starts = 0
         while not self._closed.is_set() and index < self._count:
             try:
-                process = self._processes[index] = _Process()
+                process = self._processes[index] = _Process(self._nursery)
             except OSError as error:
                 self._failure = BitnasError(f"A worker could not start: {error}")
                 return
@@ -167,6 +166,7 @@ class LocalWorkers(Workers):
                 process.close()
 
     def _start(self, index: int, process: _Process) -> None:
+        process.wait_for_start()
         useful = process.call(partial(tasks.set_up, self._device, index, self._cores))
         if useful and not self._count_is_fixed:
             self._count = min(self._count, useful)

@@ -6,8 +6,11 @@ It is a program of its own because multiprocessing would run the user's script a
 import gc
 import os
 import pickle
+import signal
+import socket
 import sys
 import threading
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -24,13 +27,30 @@ def _listen(calls: SimpleQueue[Any]) -> None:
         os._exit(0)
 
 
-def main() -> None:
+def fork_workers() -> None:
+    """Import torch, then fork for each pair of pipes that arrives. Only the forks return."""
+    with suppress(Exception):  # A worker will meet the same error, and can report it.
+        import bitnas.training.loop  # noqa: F401
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # leaves no zombies
+    with socket.socket(fileno=os.dup(sys.stdin.fileno())) as requests:
+        while pipes := socket.recv_fds(requests, 1, 2)[1]:
+            is_worker = os.fork() == 0
+            for pipe, stream in zip(pipes, (sys.stdin, sys.stdout), strict=True):
+                if is_worker:
+                    os.dup2(pipe, stream.fileno())
+                os.close(pipe)
+            if is_worker:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                return
+    os._exit(0)
+
+
+def work() -> None:
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     calls: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=[calls], daemon=True).start()
-    # The first call imports torch: millions of objects that will never be garbage.
-    gc.disable()
     while True:
         call = calls.get()
         try:
@@ -40,7 +60,7 @@ def main() -> None:
         except Exception as error:
             # As text, so that the coordinator need not import torch to read it.
             answer = TrainingFailed(f"{type(error).__name__}: {error}")
-        if not gc.isenabled():
+        if not gc.isenabled() and "torch" in sys.modules:
             gc.freeze()
             gc.enable()
         pickle.dump(answer, answers)
@@ -48,4 +68,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    gc.disable()  # Importing torch makes millions of objects that will never be garbage.
+    if sys.argv[1] == "fork":
+        fork_workers()
+    work()
