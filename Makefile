@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench-quality
+.PHONY: install demo test lint bench-quality bench-speed
 
 install: .venv/.installed
 
@@ -19,6 +19,9 @@ lint: .venv/.installed-dev
 
 bench-quality: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.quality
+
+bench-speed: .venv/.installed
+	@$(BIN)/python -m benchmarks.speed
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

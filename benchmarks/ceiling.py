@@ -83,21 +83,26 @@ class Timer(Observer):
             self.samples.append((time.monotonic(), progress.trials, memory))
 
 
+def search_with_stand_ins(data, **options):
+    """Returns the time, the trials done and the coordinator's megabytes, twice a second."""
+    timer = Timer()
+    with patch.object(venue, "start_workers", return_value=StandIns(timer)):
+        run_search(data, SearchSettings(epochs=1, **options), timer, time.monotonic())
+    return timer.samples
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000)
     trials = parser.parse_args().trials
-    timer = Timer()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_digits(Path("digits"))
-        settings = SearchSettings(positive="odd", trials=trials, epochs=1)
-        with patch.object(venue, "start_workers", return_value=StandIns(timer)):
-            run_search(Path("digits"), settings, timer, time.monotonic())
+        samples = search_with_stand_ins(Path("digits"), positive="odd", trials=trials)
     # Up to the very end, because MLflow is written in the background and may lag behind.
-    seconds = time.monotonic() - timer.samples[0][0]
+    seconds = time.monotonic() - samples[0][0]
     print(f"{trials} stand-in trials in {seconds:.1f} s: {trials / seconds:.1f} a second")
     for least in (20, trials // 4, trials * 0.95):
-        _, done, memory = next(sample for sample in timer.samples if sample[1] >= least)
+        _, done, memory = next(sample for sample in samples if sample[1] >= least)
         print(f"Coordinator's memory at trial {done}: {memory:.0f} MB")
 
 

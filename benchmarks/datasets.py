@@ -1,12 +1,8 @@
 """The benchmark splits. The archives are found through the environment variable BITNAS_DATA."""
 
 import csv
-import json
 import os
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +12,7 @@ from bitnas.settings import DataSettings
 
 HERE = Path(__file__).parent.resolve()
 WORK = HERE / ".work"
+PROJECTS = WORK / "projects"  # the folder of the last quality search on each split
 
 
 class Split(NamedTuple):
@@ -47,13 +44,14 @@ SPLITS = {
 }
 
 
-def without_test(split):
+def without_test(split, quarter=0):
     """The split with a quarter of its `train` side standing in for the test, which is left out."""
     part = split.load().development
-    held_out = dict(zip(part.names, assign_folds(part.labels, part.groups, 4, 0) == 0, strict=True))
+    quarters = assign_folds(part.labels, part.groups, 4, 0)
+    held_out = dict(zip(part.names, quarters == quarter, strict=True))
     with split.labels.open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["image"] in held_out]
-    path = WORK / f"{split.name}-development.csv"
+    path = WORK / f"{split.name}-development-{quarter}.csv"
     with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
@@ -61,23 +59,3 @@ def without_test(split):
             row | {"split": ("train", "test")[int(held_out[row["image"]])]} for row in rows
         )
     return split._replace(labels=path)
-
-
-def run_search(split, *options):
-    """`bitnas search` in an empty folder. Its JSON result, with the whole command's seconds."""
-    command = [sys.executable, "-m", "bitnas", "search", split.archive, "--labels", split.labels]
-    command += ["--positive", split.positive, "--json", *options]
-    with tempfile.TemporaryDirectory() as folder:
-        started = time.monotonic()
-        output = subprocess.check_output(list(map(str, command)), cwd=folder)
-        return json.loads(output) | {"seconds": time.monotonic() - started}
-
-
-def remembered(name, measure):
-    """The JSON result of `measure()`, kept so that a stopped benchmark goes on where it was."""
-    path = WORK / "results" / f"{name}.json"
-    if not path.exists():
-        result = measure()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(result))
-    return json.loads(path.read_text())

@@ -1,0 +1,50 @@
+"""What each part of the default search adds: searches with one part taken out.
+
+    python -m benchmarks.ablation [--time 2m] [--splits ...] [--variants ...] [--seeds 1]
+
+No test image is used: a quarter of `train`, another for each seed, is held out in their place.
+"""
+
+import argparse
+from functools import partial
+from statistics import fmean
+
+from benchmarks.datasets import SPLITS, without_test
+from benchmarks.results import machine, remembered
+from benchmarks.searches import VARIANTS, run_search
+
+
+def scores(name, variant, time, seeds):
+    runs = [
+        remembered(
+            f"ablation/{name}-{variant or 'whole'}-{time}-{seed}",
+            partial(
+                run_search,
+                *(without_test(SPLITS[name], seed), "--time", time, "--seed", seed),
+                variant=variant,
+            ),
+        )["test"]
+        for seed in range(seeds)
+    ]
+    return " / ".join(f"{fmean(run[key] for run in runs):.3f}" for key in ("test_f1", "test_auc"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--time", default="2m")
+    parser.add_argument(
+        "--splits", nargs="+", choices=SPLITS, default=["marmot_formulas", "marmot_tables"]
+    )
+    parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument("--seeds", type=int, choices=range(1, 5), default=1)
+    options = parser.parse_args()
+
+    print(f"{machine()}\n\n| F1 / AUC | {' | '.join(options.splits)} |")
+    print("|---" * (len(options.splits) + 1) + "|")
+    for variant in (None, *options.variants):
+        cells = [scores(name, variant, options.time, options.seeds) for name in options.splits]
+        print(f"| {variant or 'whole'} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

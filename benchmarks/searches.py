@@ -1,0 +1,97 @@
+"""Runs the real `bitnas search`, whole or with one part taken out, and watches it.
+
+python -m benchmarks.searches VARIANT search DATA [options]
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+from safetensors import safe_open
+
+from bitnas.space import PAPER_SPACE, Space
+
+
+def _with_sgd(preset):
+    space = Space(preset.space.fields, {**preset.space.fixed, "optimiser": "sgd"})
+    return replace(preset, space=space)
+
+
+VARIANTS = {
+    "only-29-bits": lambda preset: replace(
+        preset, space=Space(PAPER_SPACE.fields, preset.space.fixed)
+    ),
+    "plain-sgd": _with_sgd,
+    "no-starts": lambda preset: replace(preset, starts=()),
+    "no-finals": lambda preset: replace(preset, finalists=0, members=1),
+    "no-ensemble": lambda preset: replace(preset, members=1),
+    "no-calibration": lambda preset: replace(preset, calibrate=False, smoothing=0.0),
+}
+
+
+def watch(command, cwd):
+    """Run a command. Its output, its seconds, and the peak megabytes of all its processes."""
+    started, peak = time.monotonic(), 0
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    arguments = list(map(str, command))
+    with subprocess.Popen(arguments, cwd=cwd, env=environment, stdout=subprocess.PIPE) as process:
+        first = psutil.Process(process.pid)
+        while process.returncode is None:
+            with suppress(psutil.Error):
+                family = [first, *first.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            with suppress(subprocess.TimeoutExpired):
+                output, _ = process.communicate(timeout=0.2)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, arguments)
+    return output, time.monotonic() - started, peak / 1e6
+
+
+def run_search(split, *options, variant=None, keep_in=None):
+    """Search in an empty folder. The JSON result, with its trials and what it cost."""
+    program = ["benchmarks.searches", variant] if variant else ["bitnas"]
+    command = [sys.executable, "-m", *program, "search", split.archive, "--labels", split.labels]
+    command += ["--positive", split.positive, "--name", split.name, "--json", *options]
+    with tempfile.TemporaryDirectory() as folder:
+        output, seconds, megabytes = watch(command, folder)
+        from tests.searches import finished_trials  # Its imports would slow a variant's start.
+
+        trials = finished_trials(Path(folder), split.name)
+        trainings = [trial["metrics"].get("seconds", 0) for trial in trials]
+        for file in Path(folder).glob("mlruns/studies/*/*/round-*.safetensors"):
+            with safe_open(file, "numpy") as final:
+                trainings.append(json.loads(final.metadata()["facts"])["seconds"])
+        if keep_in:
+            shutil.rmtree(keep_in, ignore_errors=True)
+            shutil.copytree(folder, keep_in)
+    result = json.loads(output)
+    return {key: result[key] for key in ("test", "design", "members", "parameters", "flops")} | {
+        "seconds": seconds,
+        "training_seconds": sum(trainings),
+        "peak_megabytes": megabytes,
+        "trials": [
+            {
+                "bits": "".join(map(str, trial["bits"].values())),
+                "outcome": trial["outcome"],
+                "fitness": trial["fitness"],
+            }
+            for trial in sorted(trials, key=lambda trial: trial["number"])
+        ],
+    }
+
+
+if __name__ == "__main__":
+    from bitnas.cli import main
+    from bitnas.coordinator import presets
+
+    whole, change = presets.preset_for, VARIANTS[sys.argv.pop(1)]
+    presets.preset_for = lambda settings: change(whole(settings))
+    main()
