@@ -3,12 +3,14 @@
     python -m benchmarks.quality [--development] [--time 10m] [--splits ...] [--contenders ...]
 
 With --development the test images are left out, and a quarter of `train` is scored instead.
-Results are kept in benchmarks/results: delete a file to measure it again.
+Results are kept in benchmarks/results.
 """
 
 import argparse
 from functools import partial
 from statistics import fmean
+
+import joblib
 
 from benchmarks.datasets import PROJECTS, SPLITS, without_test
 from benchmarks.results import machine, remembered
@@ -20,7 +22,8 @@ METRICS = {"pneumonia_official": "accuracy"}
 
 
 def search(split, seconds, seed, _):
-    return run_search(split, "--time", seconds, "--seed", seed, keep_in=PROJECTS / split.name)
+    keep_in = PROJECTS / split.name if split == SPLITS[split.name] else None
+    return run_search(split, "--time", seconds, "--seed", seed, keep_in=keep_in)
 
 
 def start(split, seconds, seed, result_of):
@@ -44,6 +47,7 @@ def result(name, development, seconds, seed, contender):
     return remembered(
         f"{'development' if development else 'quality'}/{name}-{contender}-{seconds:g}-{seed}",
         partial(CONTENDERS[contender], split, seconds, seed, rival),
+        of_bitnas=contender != "resnet",
     )
 
 
@@ -51,7 +55,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--development", action="store_true")
     parser.add_argument("--time", default="10m")
-    parser.add_argument("--seeds", type=int, help="default: 3 searches of the small splits, else 1")
+    parser.add_argument("--seeds", type=int, help="default: 3 on the two small splits, else 1")
     parser.add_argument("--splits", nargs="+", choices=SPLITS, default=list(SPLITS))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     options = parser.parse_args()
@@ -60,10 +64,11 @@ def main():
     print(machine(), end="\n\n")
     print("| Split | Contender | Metric | Mean | Each seed, with its 95% interval | Parameters |")
     print("| --- | --- | --- | --- | --- | --- |")
+    costs = {}
     for name in options.splits:
         metric = METRICS.get(name, "f1")
         for contender in options.contenders:
-            seeds = options.seeds or (SEEDS.get(name, 1) if contender == "search" else 1)
+            seeds = options.seeds or SEEDS.get(name, 1)
             results = [
                 result(name, options.development, seconds, seed, contender) for seed in range(seeds)
             ]
@@ -77,6 +82,14 @@ def main():
                 f"| {each} | {max(run['parameters'] for run in results):,} |",
                 flush=True,
             )
+            if contender == "search":
+                costs[name] = results[0]
+
+    print("\n| Search | Whole command | Workers' share spent training | Peak memory |")
+    print("| --- | --- | --- | --- |")
+    for name, run in costs.items():
+        share = run["training_seconds"] / run["seconds"] / joblib.cpu_count()
+        print(f"| {name} | {run['seconds']:.0f} s | {share:.1%} | {run['peak_megabytes']:.0f} MB |")
 
 
 if __name__ == "__main__":

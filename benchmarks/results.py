@@ -1,5 +1,6 @@
 """Keeps each measurement, so that a stopped benchmark goes on where it was."""
 
+import hashlib
 import json
 import platform
 import re
@@ -11,6 +12,8 @@ from pathlib import Path
 import joblib
 
 RESULTS = Path(__file__).parent / "results"
+SOURCE = Path(__file__).parent.parent / "src" / "bitnas"
+DECIDING = ("space", "samplers", "training", "coordinator")  # what a search finds, and how soon
 LIBRARIES = ("torch", "lightning", "optuna", "mlflow", "onnxruntime")
 
 
@@ -27,11 +30,18 @@ def machine():
     return f"{joblib.cpu_count()} cores of {processor}; {versions}"
 
 
-def remembered(name, measure):
-    """The result of `measure()` on this machine with these libraries, from results/NAME.json."""
+@cache
+def source_digest():
+    files = sorted(file for name in DECIDING for file in (SOURCE / name).glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
+def remembered(name, measure, *, of_bitnas=True):
+    """The result of `measure()`, from results/NAME.json unless what it measured has changed."""
     path = RESULTS / f"{name}.json"
-    if not path.exists() or json.loads(path.read_text())["machine"] != machine():
-        result = {"machine": machine()} | measure()
+    setting = {"machine": machine()} | ({"source": source_digest()} if of_bitnas else {})
+    if not (path.exists() and setting.items() <= json.loads(path.read_text()).items()):
+        result = setting | measure()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(result) + "\n")
     return json.loads(path.read_text())

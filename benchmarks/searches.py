@@ -38,18 +38,24 @@ VARIANTS = {
 
 
 def watch(command, cwd):
-    """Run a command. Its output, its seconds, and the peak megabytes of all its processes."""
+    """Run a command. Its output, its seconds, and the peak megabytes of all its processes.
+
+    The memory is the proportional set size, which counts a page that processes share once.
+    """
     started, peak = time.monotonic(), 0
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    # A limit on threads would hold back the baseline alone.
+    environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     arguments = list(map(str, command))
     with subprocess.Popen(arguments, cwd=cwd, env=environment, stdout=subprocess.PIPE) as process:
         first = psutil.Process(process.pid)
         while process.returncode is None:
             with suppress(psutil.Error):
                 family = [first, *first.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+            seconds = time.monotonic() - started
             with suppress(subprocess.TimeoutExpired):
-                output, _ = process.communicate(timeout=0.2)
+                output, _ = process.communicate(timeout=min(2, 0.1 + seconds / 10))
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, arguments)
     return output, time.monotonic() - started, peak / 1e6

@@ -3,7 +3,7 @@
     python -m benchmarks.speed [--measures same_work time_to_quality] [--splits ...] [--seeds 3]
 
 No test image is used: a quarter of `train`, another for each seed, is held out in their place.
-Results are kept in benchmarks/results: delete a file to measure it again.
+The long runs of time_to_quality are kept in benchmarks/results.
 """
 
 import argparse
@@ -59,16 +59,17 @@ def same_work():
     ours = run_search(
         split, *work, "--protocol", "paper", "--sampler", "random", "--image-size", IMAGE_SIZE
     )
-    assert all(trial["outcome"] != "cached" for trial in ours["trials"])
+    assert all(trial["outcome"] == "trained" for trial in ours["trials"]), "less work was done"
     theirs = run_baseline(split, "paper", 0, *work, "--bits", *(t["bits"] for t in ours["trials"]))
     ours_f1 = [trial["fitness"] or 0.0 for trial in ours["trials"]]
     gains = [mine - other for mine, other in zip(ours_f1, theirs["validation_f1"], strict=True)]
+    error = stdev(gains) / len(gains) ** 0.5
+    assert fmean(gains) > -2 * error, "our F1 is worse by more than seed noise"
     return {
         "baseline_seconds": theirs["seconds"],
         "seconds": ours["seconds"],
         "baseline_f1": fmean(theirs["validation_f1"]),
         "f1": fmean(ours_f1),
-        "f1_standard_error": stdev(gains) / len(gains) ** 0.5,
     }
 
 
@@ -76,7 +77,11 @@ def time_to_quality(name, seeds, variant):
     """The first rung at which our mean held-out F1 reaches the baseline's, or None."""
     splits = {seed: without_test(SPLITS[name], seed) for seed in range(seeds)}
     theirs = [
-        remembered(f"baseline/{name}-{seed}", partial(run_baseline, split, "default", seed))
+        remembered(
+            f"baseline/{name}-{seed}",
+            partial(run_baseline, split, "default", seed),
+            of_bitnas=False,
+        )
         for seed, split in splits.items()
     ]
     goal = fmean(run["test_f1"] for run in theirs)
@@ -124,7 +129,7 @@ def main():
     ratios = {}
     for measure in options.measures:
         if measure == "same_work":
-            ratios[measure] = show(measure, remembered(measure, same_work))
+            ratios[measure] = show(measure, same_work())
         else:
             variant = None if measure == "time_to_quality" else "no-starts"
             ratios[measure] = min(

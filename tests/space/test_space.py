@@ -57,6 +57,13 @@ def test_only_the_default_search_rounds_filters_to_whole_vectors():
     assert filters(decode("1" * 29)) == [63]
 
 
+def test_a_design_just_over_a_limit_loses_little():
+    image = Shape(1, 64, 64)
+    limit = 0.99 * seconds_per_image(STARTS[0], image)
+    small = shrink(STARTS[0], image, parameters=math.inf, seconds=limit, keep_resolution=False)
+    assert 0.9 * limit < seconds_per_image(small, image) <= limit
+
+
 def test_pools_that_no_longer_fit_are_dropped():
     layers = lay_out(decode("1" * 29), Shape(1, 8, 8)).layers
     assert [layer.shape.height for layer in layers if layer.kind == "pool"] == [4, 2, 1]

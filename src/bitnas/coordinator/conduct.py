@@ -122,11 +122,11 @@ def _finish(context: Context, venue: Venue, publish: bool) -> SearchResult:
 
 def _affordable_folds(context: Context) -> int:
     """How many folds a trial has time for, judged by a short training of the first design."""
-    if not context.preset.starts:
+    if context.preset.fixed_epochs:
         return 1
     seconds = trial_seconds(
         context.folder.round.training_seconds, context.workers.expected(), context.settings.trials
     )
     one_fold = plan_folds(context.development, context.preset, context.settings.seed, 1).trial
-    short = replace(context.preset.starts[0], length=0.4)
+    short = replace(context.yardstick, length=0.4)
     return max(1, int(seconds / context.full_seconds(short, one_fold)))

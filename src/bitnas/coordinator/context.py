@@ -23,6 +23,7 @@ from bitnas.model.calibration import Calibration, Logits
 from bitnas.model.metrics import score
 from bitnas.settings import SearchSettings
 from bitnas.space import Design, Shape, seconds_per_image
+from bitnas.space.starts import STARTS
 from bitnas.tracking.runs import SearchRun
 from bitnas.training.jobs import Fold, Job, Rows
 
@@ -50,6 +51,11 @@ class Context:
     def image(self) -> Shape:
         _, height, width, channels = self.development.images.shape
         return Shape(channels, height, width)
+
+    @cached_property
+    def yardstick(self) -> Design:
+        """The first starting design, as this search's space has it. Time is planned by its cost."""
+        return self.preset.space.decode(self.preset.space.encode(STARTS[0]))
 
     @cached_property
     def dispatcher(self) -> Dispatcher:

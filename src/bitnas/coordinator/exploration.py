@@ -16,7 +16,6 @@ from bitnas.coordinator.finals import seconds_for_finals
 from bitnas.coordinator.trial import Trial
 from bitnas.errors import BitnasError
 from bitnas.space import Design, lay_out, seconds_per_image, shrink
-from bitnas.space.starts import STARTS
 from bitnas.training.jobs import Diverged, Job, Trained, TrainingFailed
 
 # A design is cut down until this share of an ordinary training fits in a trial.
@@ -102,7 +101,9 @@ class Exploration:
         if context.preset.fixed_epochs:
             return math.inf
         seconds = context.folder.round.training_seconds
-        least = context.full_seconds(replace(STARTS[0], length=LEAST_LENGTH), context.folds.trial)
+        # Not at the measured pace, so that every trial has the same limit.
+        epochs = context.full_epochs(replace(context.yardstick, length=LEAST_LENGTH))
+        least = context.model_seconds(context.yardstick, context.folds.trial, epochs)
         return trial_seconds(seconds, context.workers.expected(), context.settings.trials, least)
 
     def _ask_batch(self) -> None:
@@ -138,13 +139,10 @@ class Exploration:
         epochs = context.full_epochs(replace(design, length=LEAST_LENGTH))
         images = epochs * sum(len(fold.train) for fold in context.folds.trial)
         affordable = seconds / context.pace() / images
-        if context.preset.starts:
+        if not context.preset.fixed_epochs:
             # Any cheaper, and a design loses more than its extra steps win back.
-            space = context.preset.space
-            first = space.decode(space.encode(context.preset.starts[0]))
-            affordable = max(
-                affordable, ALWAYS_AFFORDABLE * seconds_per_image(first, context.image)
-            )
+            floor = ALWAYS_AFFORDABLE * seconds_per_image(context.yardstick, context.image)
+            affordable = max(affordable, floor)
         design = shrink(
             design,
             context.image,

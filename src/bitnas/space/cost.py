@@ -37,15 +37,22 @@ def shrink(
 ) -> Design:
     """The design, cut down step by step until it is within both limits or can go no smaller."""
 
+    def shares(candidate: Design) -> tuple[float, float]:
+        size = lay_out(candidate, image).parameters
+        return size / parameters, seconds_per_image(candidate, image) / seconds
+
     def excess(candidate: Design) -> float:
-        size = lay_out(candidate, image).parameters / parameters
-        return max(size, 1.0) * max(seconds_per_image(candidate, image) / seconds, 1.0)
+        return math.prod(max(share, 1.0) for share in shares(candidate))
+
+    def misfit(candidate: Design) -> float:
+        """Far under the limits is a waste, and as bad as far over them."""
+        return excess(candidate) / min(max(shares(candidate)), 1.0)
 
     while (current := excess(design)) > 1:
-        smaller = min(_one_step_smaller(design, keep_resolution), key=excess)
-        if excess(smaller) >= current:
+        steps = _one_step_smaller(design, keep_resolution)
+        if not (smaller := [step for step in steps if excess(step) < current]):
             break
-        design = smaller
+        design = min(smaller, key=misfit)
     return design
 
 

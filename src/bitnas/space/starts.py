@@ -14,7 +14,7 @@ _UPRIGHT = Design(
     conv_layers=7,
     neurons=31,
     dense_layers=1,
-    learning_rate=0.02,
+    learning_rate=0.1,
     resolution=64,
     aspect="kept",
     stem_stride=2,
@@ -39,5 +39,5 @@ STARTS = (
     replace(_UPRIGHT, aspect="square", normalisation="image", augmentation="mirror"),
     replace(_UPRIGHT, conv_layers=10),
     replace(_UPRIGHT, resolution=128, pool_layers=4, conv_layers=10, filters=11),
-    replace(_SMALL, normalisation="image"),
+    replace(_SMALL, normalisation="image", learning_rate=0.02),
 )

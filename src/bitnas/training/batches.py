@@ -1,7 +1,7 @@
 """The stream of training batches: sliced from resident images, with no DataLoader."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ def gather(images: Tensor, rows: Tensor, device: torch.device) -> Tensor:
 
 def batches(
     network: Network, images: Tensor, labels: Tensor, rows: Tensor
-) -> Iterator[tuple[Tensor, Tensor]]:
+) -> Generator[tuple[Tensor, Tensor], None, None]:
     """Endless full batches in which the two classes are equally common."""
     design, device = network.design, network.mean.device
     size = design.batch_size

@@ -15,7 +15,7 @@ from bitnas.space import Layer
 # Outside these, the transforms or the filters' spectra cost more than the product saves.
 LEAST_CHANNELS = 20
 LEAST_SIDE = 6
-MOST_SPECTRUM = 2**23  # frequencies x channels x filters
+MOST_SPECTRUM = 2**22  # frequencies x channels x filters: 32 MB, kept until the backward pass
 
 
 class _Transforms(NamedTuple):

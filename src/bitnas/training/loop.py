@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -124,7 +125,9 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
             len(fold.validation) * len(job.design.views) / job.design.batch_size / 2,
             is_promising if index == 0 and job.least_auc is not None else None,
         )
-        _trainer(device).fit(learner, batches(network, images, labels, torch.tensor(fold.train)))
+        # Closing frees the resized images, which the Trainer's reference cycles would hold.
+        with closing(batches(network, images, labels, torch.tensor(fold.train))) as stream:
+            _trainer(device).fit(learner, stream)
         # Lightning hands the network back on the CPU.
         logits.append(predict(network.to(device), images, torch.tensor(fold.validation)))
         learners.append(learner)

@@ -7,7 +7,7 @@ from torch.optim import SGD, AdamW, Optimizer
 from bitnas.training.network import Network
 
 # Table 1's rates suit SGD; normalised steps need smaller ones.
-RATE_SCALE = 0.6
+RATE_SCALE = 0.3
 WARM_UP = 0.15  # of the training
 
 
