@@ -58,6 +58,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, default=sorted(PROJECTS.glob("*")))
     folders = parser.parse_args().folders
+    if not folders:
+        parser.error("no searches to time: name their folders, or run benchmarks.quality first")
     resnet = resnet_graph()
     rival = {batch: milliseconds_an_image(resnet, batch) for batch in BATCHES}
     print(f"{machine()}\n\n| One thread | Alone | In batches of {BATCHES[1]} |\n|---|---|---|")

@@ -47,11 +47,12 @@ def time_commands(project, searches, trials):
         "evaluate": "evaluate many images",
         "promote": f"promote many --version {searches} --force",
         "export": "export many model.onnx",
-        "init": "init",
+        "init": "init images",
     }
-    figures = {
-        title: watch([*BITNAS, *words.split()], project)[1:] for title, words in commands.items()
-    }
+    figures = {}
+    for title, words in commands.items():
+        figures[title] = watch([*BITNAS, *words.split()], project)[1:]
+        print(f"{title}: {figures[title][0]:.1f} s", file=sys.stderr)
     figures["load and predict in Python"] = watch([sys.executable, "-c", IN_PYTHON], project)[1:]
     for server in ("serve many", "ui"):
         port, started = free_port(), time.monotonic()
@@ -68,7 +69,10 @@ def main():
         for size, (images, searches, trials) in SIZES.items():
             built, project = Path(*sys.argv[1:] or [scratch], size), Path(scratch, f"{size}-copy")
             if not built.exists():
-                build(built.resolve(), images, searches, trials)
+                unfinished = built.resolve().with_suffix(".partial")
+                shutil.rmtree(unfinished, ignore_errors=True)
+                build(unfinished, images, searches, trials)
+                unfinished.rename(built)
             shutil.copytree(built, project)
             columns.append(time_commands(project, searches, trials))
     print(f"{machine()}\n\n| Command | {' | '.join(SIZES)} |\n|---|---|---|")

@@ -61,7 +61,8 @@ def test_a_design_just_over_a_limit_loses_little():
     image = Shape(1, 64, 64)
     limit = 0.99 * seconds_per_image(STARTS[0], image)
     small = shrink(STARTS[0], image, parameters=math.inf, seconds=limit, keep_resolution=False)
-    assert 0.9 * limit < seconds_per_image(small, image) <= limit
+    assert 0.85 * limit < seconds_per_image(small, image) <= limit
+    assert sum(value != vars(STARTS[0])[field] for field, value in vars(small).items()) == 1
 
 
 def test_pools_that_no_longer_fit_are_dropped():

@@ -44,15 +44,12 @@ def shrink(
     def excess(candidate: Design) -> float:
         return math.prod(max(share, 1.0) for share in shares(candidate))
 
-    def misfit(candidate: Design) -> float:
-        """Far under the limits is a waste, and as bad as far over them."""
-        return excess(candidate) / min(max(shares(candidate)), 1.0)
-
     while (current := excess(design)) > 1:
         steps = _one_step_smaller(design, keep_resolution)
         if not (smaller := [step for step in steps if excess(step) < current]):
             break
-        design = min(smaller, key=misfit)
+        # Of the steps that are enough, the one that gives up least.
+        design = min(smaller, key=lambda step: (excess(step), -max(shares(step))))
     return design
 
 

@@ -32,8 +32,8 @@ class Convolution(nn.Module):
             filtered = fourier.convolve(features, self.filter.weight)
         else:
             filtered = self.filter(features)
-        filtered = self.norm(filtered).relu_()
-        return features + filtered if self.residual else filtered
+        active: Tensor = self.norm(filtered).relu_()
+        return features + active if self.residual else active
 
 
 class Head(nn.Module):
