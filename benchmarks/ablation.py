@@ -6,26 +6,30 @@ No test image is used: a quarter of `train`, another for each seed, is held out 
 """
 
 import argparse
-from functools import partial
 from statistics import fmean
 
 from benchmarks.datasets import SPLITS, without_test
 from benchmarks.results import machine, remembered
 from benchmarks.searches import VARIANTS, run_search
+from bitnas.settings import SearchSettings
+
+NO_SEARCH = "best-start"
 
 
-def scores(name, variant, time, seeds):
-    runs = [
-        remembered(
-            f"ablation/{name}-{variant or 'whole'}-{time}-{seed}",
-            partial(
-                run_search,
-                *(without_test(SPLITS[name], seed), "--time", time, "--seed", seed),
-                variant=variant,
-            ),
-        )["test"]
-        for seed in range(seeds)
-    ]
+def result(name, variant, seconds, seed):
+    def measure():
+        split = without_test(SPLITS[name], seed)
+        if variant == NO_SEARCH:
+            from benchmarks import best_start
+
+            return best_start.run(split, seconds, seed, result(name, None, seconds, seed))
+        return run_search(split, "--time", seconds, "--seed", seed, variant=variant)
+
+    return remembered(f"ablation/{name}-{variant or 'whole'}-{seconds:g}-{seed}", measure)
+
+
+def scores(name, variant, seconds, seeds):
+    runs = [result(name, variant, seconds, seed)["test"] for seed in range(seeds)]
     return " / ".join(f"{fmean(run[key] for run in runs):.3f}" for key in ("test_f1", "test_auc"))
 
 
@@ -35,14 +39,16 @@ def main():
     parser.add_argument(
         "--splits", nargs="+", choices=SPLITS, default=["marmot_formulas", "marmot_tables"]
     )
-    parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=list(VARIANTS))
+    variants = [NO_SEARCH, *VARIANTS]
+    parser.add_argument("--variants", nargs="*", choices=variants, default=variants)
     parser.add_argument("--seeds", type=int, choices=range(1, 5), default=1)
     options = parser.parse_args()
+    seconds = SearchSettings.parse(time=options.time).time
 
     print(f"{machine()}\n\n| F1 / AUC | {' | '.join(options.splits)} |")
     print("|---" * (len(options.splits) + 1) + "|")
     for variant in (None, *options.variants):
-        cells = [scores(name, variant, options.time, options.seeds) for name in options.splits]
+        cells = [scores(name, variant, seconds, options.seeds) for name in options.splits]
         print(f"| {variant or 'whole'} | {' | '.join(cells)} |", flush=True)
 
 

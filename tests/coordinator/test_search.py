@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 
 import bitnas
 from bitnas.coordinator import presets
-from bitnas.coordinator.budget import Clock, trial_seconds
+from bitnas.coordinator.budget import Clock, finishing_seconds, trial_seconds
 from bitnas.coordinator.dispatch import Dispatcher
 from bitnas.coordinator.study import Study
 from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Space
@@ -182,6 +182,11 @@ def test_a_short_search_has_fewer_trials_rather_than_useless_ones():
     assert trial_seconds(30, workers=2, trials=None) == 4
     assert trial_seconds(30, workers=2, trials=None, least=6) == 6
     assert trial_seconds(30, workers=2, trials=None, least=600) == 12
+
+
+def test_a_short_search_on_many_images_keeps_little_time_for_its_test():
+    assert finishing_seconds(60, development_images=40_000, test_images=10_000) < 9
+    assert finishing_seconds(3600, development_images=40_000, test_images=10_000) > 20
 
 
 def test_a_repeated_design_is_trained_once(project, search, jobs, monkeypatch):

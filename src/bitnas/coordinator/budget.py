@@ -9,7 +9,6 @@ from bitnas.data.threads import THREADS
 # Of the time that is left once the workers are up. Finalists and refit hand back what they
 # will not need.
 EXPLORING, RETRYING, REFITTING = 0.4, 0.2, 0.4
-# For exporting, testing, reporting and registering.
 FINISHING_SECONDS = 2.5
 FINISHING_SHARE = 0.004
 SECONDS_A_TEST_IMAGE = 0.003
@@ -30,16 +29,12 @@ class Clock:
     """The time that a search has used, over all the commands that ran it."""
 
     def __init__(
-        self, budget: Budget, spent_before: float, started: float, test_images: int
+        self, budget: Budget, spent_before: float, started: float, finishing: float
     ) -> None:
         self.budget = budget
         self.timed = budget.seconds is not None
         self._origin = started - spent_before
-        self._finishing = (
-            FINISHING_SECONDS
-            + FINISHING_SHARE * min(budget.seconds or 0, 3600)
-            + SECONDS_A_TEST_IMAGE * test_images / THREADS
-        )
+        self._finishing = finishing
 
     def refund(self, seconds: float) -> None:
         self._origin += seconds
@@ -55,6 +50,13 @@ class Clock:
     @property
     def left_to_train(self) -> float:
         return max(0.0, self.left - self._finishing)
+
+
+def finishing_seconds(seconds: float, development_images: int, test_images: int) -> float:
+    """The time to keep for exporting, testing, reporting and registering."""
+    # A short refit over many images can only give a model that is quick on each.
+    an_image = min(SECONDS_A_TEST_IMAGE / THREADS, REFITTING * seconds / development_images)
+    return FINISHING_SECONDS + FINISHING_SHARE * min(seconds, 3600) + an_image * test_images
 
 
 def trial_seconds(

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from bitnas.coordinator.budget import Budget, Clock, trial_seconds
+from bitnas.coordinator.budget import Budget, Clock, finishing_seconds, trial_seconds
 from bitnas.coordinator.context import Context
 from bitnas.coordinator.exploration import Exploration
 from bitnas.coordinator.finals import hold_finals
@@ -87,8 +87,9 @@ def _open(
         observer.say(f"Resuming after {len(study.finished)} trials.")
     for trial in study.finished:
         run.log_trial(trial.record())
-    clock = Clock(folder.round.budget, folder.state.spent, started, len(venue.dataset.test.labels))
-    development = venue.dataset.development
+    development, test, budget = venue.dataset.development, venue.dataset.test, folder.round.budget
+    finishing = finishing_seconds(budget.seconds or 0, len(development.labels), len(test.labels))
+    clock = Clock(budget, folder.state.spent, started, finishing)
     return Context(
         settings, preset, development, folder, study, clock, venue.workers, run, observer
     )
