@@ -1,4 +1,4 @@
-"""Grad-CAM (Selvaraju et al., 2017): where a network looked when it decided."""
+"""Where a network looked: Grad-CAM, cell by cell (HiResCAM; Draelos and Carin, 2020)."""
 
 import numpy as np
 import torch
@@ -29,6 +29,7 @@ def grad_cam(
     logits = network.layers[depth + 1 :](features).squeeze(1)
     evidence = torch.where(torch.tensor(called_positive), logits, -logits)
     (gradient,) = torch.autograd.grad(evidence.sum(), features)
-    maps = (gradient.mean((2, 3), keepdim=True) * features).sum(1).detach().relu()
+    # Averaged over the image first, the gradient of a max-pooling head points at other places.
+    maps = (gradient * features).sum(1).detach().relu()
     scaled: NDArray[np.float32] = (maps / maps.amax((1, 2), keepdim=True).clamp(min=1e-12)).numpy()
     return scaled
