@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings, strategies
 from safetensors.numpy import load
+from torch.nn import functional
 
 from bitnas.errors import UserError
 from bitnas.model.metrics import score
@@ -15,7 +16,7 @@ from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Shape, lay_out
 from bitnas.space.starts import STARTS
 from bitnas.training import fourier, loop
 from bitnas.training.attention import grad_cam
-from bitnas.training.augmentation import augment
+from bitnas.training.augmentation import augment, warp
 from bitnas.training.batches import batches
 from bitnas.training.export import to_onnx, to_safetensors
 from bitnas.training.hardware import choose_device
@@ -85,6 +86,23 @@ def test_the_fourier_convolution_and_its_gradients_equal_the_direct_one(image):
         for output in (fourier.convolve(*inputs), torch.conv2d(*inputs, padding=2))
     )
     torch.testing.assert_close(ours, direct, atol=2e-4, rtol=0)
+
+
+def test_the_fourier_convolution_is_within_a_hundredth_in_bfloat16():
+    torch.manual_seed(0)
+    features, weight = torch.randn(2, 40, 13, 16), torch.randn(8, 40, 5, 5)
+    direct = torch.conv2d(features, weight, padding=2)
+    assert (fourier.convolve(features.bfloat16(), weight) - direct).norm() < direct.norm() / 100
+
+
+@pytest.mark.parametrize("size", [(24, 24), (10, 90)])
+def test_the_warp_equals_torchs_own_with_mirrored_edges(size):
+    torch.manual_seed(0)
+    pixels = functional.interpolate(torch.rand(20, 3, 3, 3), size, mode="bilinear")
+    transform = torch.randn(20, 2, 3) * 2
+    grid = functional.affine_grid(transform, pixels.shape, align_corners=False)
+    expected = functional.grid_sample(pixels, grid, "bicubic", "reflection", align_corners=False)
+    torch.testing.assert_close(warp(pixels, *transform.unbind(2)), expected, atol=1e-4, rtol=0)
 
 
 def test_a_kept_resized_image_is_the_right_one():
@@ -161,8 +179,9 @@ def test_only_the_mirroring_augmentations_swap_left_and_right():
     assert 0.35 < swapped("rotate") < 0.65
 
 
-def test_grad_cam_points_at_the_evidence():
-    member = Member(SMALL, train(epochs=15).weights)
+@pytest.mark.parametrize("seed", range(4))
+def test_grad_cam_points_at_the_evidence(seed):
+    member = Member(SMALL, train(epochs=15, seed=seed).weights)
     image = draw_images([0])[..., None]
     image[0, 10:15, 1:6] += 110
     (heat,) = grad_cam(member, image, np.array([True]))

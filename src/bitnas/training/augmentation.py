@@ -27,18 +27,27 @@ def augment(pixels: Tensor, kind: str) -> Tensor:
     if kind != "shift":
         zoom_x = zoom_x.copysign(side)
     # The grid spans -1 to 1 both ways, so a true rotation has to undo the aspect ratio.
-    transform = torch.stack(
-        [
-            *(zoom_x * angle.cos(), -zoom_x * angle.sin() * height / width, across * 2 * MAX_SHIFT),
-            *(zoom_y * angle.sin() * width / height, zoom_y * angle.cos(), down * 2 * MAX_SHIFT),
-        ],
-        dim=1,
+    moved = warp(
+        pixels,
+        by_column=torch.stack([zoom_x * angle.cos(), zoom_y * angle.sin() * width / height], 1),
+        by_row=torch.stack([-zoom_x * angle.sin() * height / width, zoom_y * angle.cos()], 1),
+        shift=torch.stack([across, down], 1) * 2 * MAX_SHIFT,
     )
-    grid = functional.affine_grid(transform.view(-1, 2, 3), list(pixels.shape), align_corners=False)
-    # Bilinear sampling blurs, and the images to predict are sharp. MPS has nothing better.
-    mode = "bilinear" if pixels.is_mps else "bicubic"
-    moved = functional.grid_sample(pixels, grid, mode, "reflection", align_corners=False)
 
     gamma = (gamma * MAX_GAMMA).exp().view(-1, 1, 1, 1)
     contrast = (contrast * MAX_CONTRAST).exp().view(-1, 1, 1, 1)
     return moved.clamp_(min=1e-4).log_().mul_(gamma).exp_().mul_(contrast)
+
+
+def warp(pixels: Tensor, by_column: Tensor, by_row: Tensor, shift: Tensor) -> Tensor:
+    """An affine warp with mirrored edges, in about half the time of torch's own grid and mirror."""
+    rows, columns = (
+        (2 * torch.arange(side, device=pixels.device) + 1) / side - 1 for side in pixels.shape[2:]
+    )
+    row_starts = by_row[..., None] * rows + shift[..., None]
+    grid = row_starts[..., None] + by_column[..., None, None] * columns
+    # Mirrored images repeat every 4.
+    grid = grid.sub_(grid.add(1).div_(4).round_().mul_(4)).add_(1).abs_().sub_(1)
+    # Bilinear sampling blurs, and the images to predict are sharp. MPS has nothing better.
+    mode, edge = ("bilinear", "reflection") if pixels.is_mps else ("bicubic", "border")
+    return functional.grid_sample(pixels, grid.permute(0, 2, 3, 1), mode, edge, align_corners=False)

@@ -13,7 +13,7 @@ from torch import Tensor
 from bitnas.space import Layer
 
 # Outside these, the transforms or the filters' spectra cost more than the product saves.
-LEAST_CHANNELS = 20
+LEAST_CHANNELS = {torch.float32: 20, torch.bfloat16: 33}
 LEAST_SIDE = 6
 MOST_SPECTRUM = 2**22  # frequencies x channels x filters: 32 MB, kept until the backward pass
 
@@ -30,11 +30,11 @@ class _Transforms(NamedTuple):
     back_down: Tensor
 
 
-def suits(layer: Layer) -> bool:
+def suits(layer: Layer, dtype: torch.dtype) -> bool:
     channels, height, width = layer.source
     return (
         (layer.kernel, layer.stride) == (5, 1)
-        and channels >= LEAST_CHANNELS
+        and channels >= LEAST_CHANNELS[dtype]
         and min(height, width) >= LEAST_SIDE
         and height * width // 2 * channels * layer.shape.channels <= MOST_SPECTRUM
     )
@@ -44,7 +44,7 @@ def convolve(features: Tensor, weight: Tensor) -> Tensor:
     """`conv2d` with stride 1 and the padding that keeps the size. The result is channels-last."""
     count, channels, height, width = features.shape
     filters, _, kernel, _ = weight.shape
-    matrices = _transforms(height, width, kernel)
+    matrices = _transforms(height, width, kernel, features.dtype)
     rows = len(matrices.down) // 2
 
     def each_row(matrix: Tensor, tensor: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ def convolve(features: Tensor, weight: Tensor) -> Tensor:
 
     spectrum = matrices.down @ features.permute(2, 3, 0, 1).reshape(height, -1)
     spectrum = each_row(matrices.across, spectrum).view(-1, 2 * count, channels)
-    taps = weight.permute(2, 3, 1, 0).reshape(kernel**2, -1)
+    taps = weight.to(features.dtype).permute(2, 3, 1, 0).reshape(kernel**2, -1)
     by_real, by_imaginary = (
         torch.bmm(spectrum, (part @ taps).view(-1, channels, filters))
         for part in (matrices.filter_real, matrices.filter_imaginary)
@@ -66,7 +66,7 @@ def convolve(features: Tensor, weight: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=32)
-def _transforms(height: int, width: int, kernel: int) -> _Transforms:
+def _transforms(height: int, width: int, kernel: int, dtype: torch.dtype) -> _Transforms:
     # The product wraps around, so one margin of zeros pads both sides.
     margin = kernel // 2
     period_down, period_across = height + margin, width + margin
@@ -88,7 +88,7 @@ def _transforms(height: int, width: int, kernel: int) -> _Transforms:
         *(real(down), real_of_complex(across), taps.real, taps.imag),
         *(real_of_complex(across).T, real_of_complex(-1j * across).T, real(shares * down).T),
     )
-    return _Transforms(*(matrix.float().contiguous() for matrix in matrices))
+    return _Transforms(*(matrix.to(dtype).contiguous() for matrix in matrices))
 
 
 def _waves(period: int, places: Tensor) -> Tensor:

@@ -14,8 +14,7 @@ DROPOUT_RATE = 0.2
 class Convolution(nn.Module):
     def __init__(self, layer: Layer) -> None:
         super().__init__()
-        self.residual = layer.residual
-        self.suits_fourier = fourier.suits(layer)
+        self.layer = layer
         self.filter = nn.Conv2d(
             layer.source.channels,
             layer.shape.channels,
@@ -27,13 +26,12 @@ class Convolution(nn.Module):
         self.norm = nn.BatchNorm2d(layer.shape.channels, NORM_EPSILON)
 
     def forward(self, features: Tensor) -> Tensor:
-        # Native bfloat16 and GPUs are faster still at the direct convolution.
-        if self.suits_fourier and features.is_cpu and not torch.is_autocast_enabled("cpu"):
+        if features.is_cpu and fourier.suits(self.layer, features.dtype):
             filtered = fourier.convolve(features, self.filter.weight)
         else:
             filtered = self.filter(features)
         active: Tensor = self.norm(filtered).relu_()
-        return features + active if self.residual else active
+        return features + active if self.layer.residual else active
 
 
 class Head(nn.Module):
