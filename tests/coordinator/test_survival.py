@@ -121,8 +121,10 @@ def test_a_worker_that_hangs_or_runs_out_of_memory_costs_only_its_task(monkeypat
         with pytest.raises(TrainingFailed, match="hung"):
             hanging.result()
         assert queued.result() != first
+        second = psutil.Process(queued.result())
     assert not psutil.pid_exists(first)
-    assert not psutil.pid_exists(queued.result())
+    # Its parent is stopped with it, so the system may take a moment to reap it.
+    assert psutil.wait_procs([second], timeout=10)[1] == []
 
 
 def test_a_full_disk_stops_the_search_clearly(project, search):
