@@ -6,9 +6,12 @@ No test image is used: a quarter of `train`, another for each seed, is held out 
 """
 
 import argparse
+import tempfile
+from pathlib import Path
 from statistics import fmean
 
 from benchmarks.datasets import SPLITS, without_test
+from benchmarks.parts import PARTS, rescore
 from benchmarks.results import machine, remembered
 from benchmarks.searches import VARIANTS, run_search
 from bitnas.settings import SearchSettings
@@ -17,13 +20,20 @@ NO_SEARCH = "best-start"
 
 
 def result(name, variant, seconds, seed):
+    if variant in PARTS:
+        return result(name, None, seconds, seed)[variant]
+
     def measure():
         split = without_test(SPLITS[name], seed)
         if variant == NO_SEARCH:
             from benchmarks import best_start
 
             return best_start.run(split, seconds, seed, result(name, None, seconds, seed))
-        return run_search(split, "--time", seconds, "--seed", seed, variant=variant)
+        options = "--time", seconds, "--seed", seed
+        if variant:
+            return run_search(split, *options, variant=variant)
+        with tempfile.TemporaryDirectory() as folder:
+            return run_search(split, *options, keep_in=folder) | rescore(Path(folder), split)
 
     return remembered(f"ablation/{name}-{variant or 'whole'}-{seconds:g}-{seed}", measure)
 
@@ -39,7 +49,7 @@ def main():
     parser.add_argument(
         "--splits", nargs="+", choices=SPLITS, default=["marmot_formulas", "marmot_tables"]
     )
-    variants = [NO_SEARCH, *VARIANTS]
+    variants = [*PARTS, NO_SEARCH, *VARIANTS]
     parser.add_argument("--variants", nargs="*", choices=variants, default=variants)
     parser.add_argument("--seeds", type=int, choices=range(1, 5), default=1)
     options = parser.parse_args()

@@ -32,8 +32,6 @@ VARIANTS = {
     "plain-sgd": _with_sgd,
     "no-starts": lambda preset: replace(preset, starts=()),
     "no-finals": lambda preset: replace(preset, finalists=0, members=1),
-    "no-ensemble": lambda preset: replace(preset, members=1),
-    "no-calibration": lambda preset: replace(preset, calibrate=False, smoothing=0.0),
 }
 
 
