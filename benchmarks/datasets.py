@@ -12,7 +12,7 @@ from bitnas.settings import DataSettings
 
 HERE = Path(__file__).parent.resolve()
 WORK = HERE / ".work"
-PROJECTS = WORK / "projects"  # the folder of the last quality search on each split
+PROJECTS = WORK / "projects"  # the folder of the first seed's quality search on each split
 
 
 class Split(NamedTuple):

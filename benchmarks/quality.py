@@ -22,7 +22,7 @@ METRICS = {"pneumonia_official": "accuracy"}
 
 
 def search(split, seconds, seed, _):
-    keep_in = PROJECTS / split.name if split == SPLITS[split.name] else None
+    keep_in = PROJECTS / split.name if split == SPLITS[split.name] and seed == 0 else None
     return run_search(split, "--time", seconds, "--seed", seed, keep_in=keep_in)
 
 
