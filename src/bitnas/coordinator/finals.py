@@ -52,6 +52,16 @@ def size_of(designs: list[Design], image: Shape) -> tuple[int, int]:
     return sum(layout.parameters for layout in layouts), sum(flops)
 
 
+def line_up(designs: list[Design], image: Shape, most: int, max_params: float) -> list[int]:
+    """The designs, by index, that fill an ensemble in turn. One that does not fit is skipped."""
+    chosen = [0]
+    for index in islice(cycle(range(len(designs))), 1, most * len(designs)):
+        parameters, flops = size_of([designs[each] for each in (*chosen, index)], image)
+        if len(chosen) < most and parameters <= max_params and flops <= ENSEMBLE_FLOPS:
+            chosen.append(index)
+    return chosen
+
+
 def seconds_for_finals(context: Context, leaders: list[Design]) -> float:
     """The time to set aside: the finals' share, or less if these designs need less."""
     if not context.preset.finalists:
@@ -143,7 +153,9 @@ def _refit(context: Context, team: list[_Finalist]) -> list[tuple[Member, _Final
     state, folds = context.folder.round, (context.folds.everything,)
     if state.members is None:
         state.members = _member_count(context, team)
-    chosen = list(islice(cycle(team), state.members))
+    designs = [finalist.trial.design for finalist in team]
+    order = line_up(designs, context.image, state.members, context.settings.max_params or math.inf)
+    chosen = [team[index] for index in order[: state.members]]  # none, if there is no refit
     named = {f"refit-{k}-{each.trial.number}": each.trial for k, each in enumerate(chosen)}
     seconds = context.clock.left_to_train if context.clock.timed else UNTIMED_REFIT
     return [
@@ -156,6 +168,7 @@ def _refit(context: Context, team: list[_Finalist]) -> list[tuple[Member, _Final
 
 
 def _member_count(context: Context, team: list[_Finalist]) -> int:
+    """How many there is time for."""
     if not context.preset.finalists:
         return 0
     designs = [finalist.trial.design for finalist in team]
@@ -165,13 +178,7 @@ def _member_count(context: Context, team: list[_Finalist]) -> int:
         ordinary = [replace(design, length=min(design.length, 1.0)) for design in designs]
         wave = _needed(context, ordinary, (context.folds.everything,), 1)
         count = context.workers.expected() * max(1, round(context.clock.left_to_train / wave))
-    count = min(count, context.preset.members)
-    while count > 1:
-        parameters, flops = size_of(list(islice(cycle(designs), count)), context.image)
-        if parameters <= (context.settings.max_params or math.inf) and flops <= ENSEMBLE_FLOPS:
-            break
-        count -= 1
-    return count
+    return min(count, context.preset.members)
 
 
 def _train_all(
