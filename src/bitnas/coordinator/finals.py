@@ -54,10 +54,11 @@ def size_of(designs: list[Design], image: Shape) -> tuple[int, int]:
 
 def line_up(designs: list[Design], image: Shape, most: int, max_params: float) -> list[int]:
     """The designs, by index, that fill an ensemble in turn. One that does not fit is skipped."""
-    chosen = [0]
-    for index in islice(cycle(range(len(designs))), 1, most * len(designs)):
+    chosen: list[int] = []
+    for index in islice(cycle(range(len(designs))), most * len(designs)):
         parameters, flops = size_of([designs[each] for each in (*chosen, index)], image)
-        if len(chosen) < most and parameters <= max_params and flops <= ENSEMBLE_FLOPS:
+        fits = parameters <= max_params and flops <= ENSEMBLE_FLOPS
+        if len(chosen) < most and (fits or not chosen):  # The winner always ships.
             chosen.append(index)
     return chosen
 
@@ -155,7 +156,7 @@ def _refit(context: Context, team: list[_Finalist]) -> list[tuple[Member, _Final
         state.members = _member_count(context, team)
     designs = [finalist.trial.design for finalist in team]
     order = line_up(designs, context.image, state.members, context.settings.max_params or math.inf)
-    chosen = [team[index] for index in order[: state.members]]  # none, if there is no refit
+    chosen = [team[index] for index in order]
     named = {f"refit-{k}-{each.trial.number}": each.trial for k, each in enumerate(chosen)}
     seconds = context.clock.left_to_train if context.clock.timed else UNTIMED_REFIT
     return [
