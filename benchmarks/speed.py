@@ -26,7 +26,7 @@ from bitnas.settings import SearchSettings
 
 IMAGE_SIZE = 32
 SAME_SPLIT, SAME_ARCHITECTURES, SAME_EPOCHS = "marmot_formulas", 24, 3
-LADDER = [15 * 2**rung for rung in range(7)]
+LADDER = [7.5, 15, 30, 60, 120, 240, 480, 960]
 LADDER_SPLITS = ["stenosis_antczak", "marmot_formulas"]
 
 
