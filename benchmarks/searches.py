@@ -35,11 +35,14 @@ VARIANTS = {
 }
 
 
-def watch(command, cwd):
-    """Run a command. Its output, its seconds, and the peak megabytes of all its processes.
+def family_megabytes(first):
+    """The proportional set size, which counts a page that processes share once."""
+    family = [first, *first.children(recursive=True)]
+    return sum(each.memory_full_info().pss for each in family) / 1e6
 
-    The memory is the proportional set size, which counts a page that processes share once.
-    """
+
+def watch(command, cwd):
+    """Run a command. Its output, its seconds, and the peak megabytes of all its processes."""
     started, peak = time.monotonic(), 0
     # A limit on threads would hold back the baseline alone.
     environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
@@ -49,14 +52,13 @@ def watch(command, cwd):
         first = psutil.Process(process.pid)
         while process.returncode is None:
             with suppress(psutil.Error):
-                family = [first, *first.children(recursive=True)]
-                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+                peak = max(peak, family_megabytes(first))
             seconds = time.monotonic() - started
             with suppress(subprocess.TimeoutExpired):
                 output, _ = process.communicate(timeout=min(2, 0.1 + seconds / 10))
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, arguments)
-    return output, time.monotonic() - started, peak / 1e6
+    return output, time.monotonic() - started, peak
 
 
 def run_search(split, *options, variant=None, keep_in=None):

@@ -3,6 +3,7 @@
 It is a program of its own because multiprocessing would run the user's script again in it.
 """
 
+import ctypes
 import gc
 import os
 import pickle
@@ -65,6 +66,9 @@ def work() -> None:
             gc.enable()
         pickle.dump(answer, answers)
         answers.flush()
+        if sys.platform == "linux":
+            # glibc would keep all that the largest design so far has needed.
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The functions that a worker process runs. They load torch there, not where they are sent from."""
 
 import logging
+import os
 import threading
 import warnings
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 # More processes than this on one card add memory, not speed.
 WORKERS_A_CARD = 4
+# oneDNN and torch would each keep 1,024 CPU kernels, hundreds of MB. A design uses 100 at most.
+_KERNELS_KEPT = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "160", "LRU_CACHE_CAPACITY": "160"}
 
 
 @dataclass
@@ -33,6 +36,7 @@ _process = _Process()
 
 def set_up(device: str, worker: int, cores: int) -> int | None:
     """Prepare this process. Returns how many workers its devices can use, if they set a limit."""
+    os.environ.update(_KERNELS_KEPT)
     import torch
 
     import bitnas.training.loop  # noqa: F401  The first job should not pay for this.
