@@ -71,8 +71,7 @@ def seconds_for_finals(context: Context, leaders: list[Design]) -> float:
     retrying, refitting = RETRYING * total, REFITTING * total
     if leaders:
         retry = _needed(context, leaders, context.folds.retry, context.preset.finalists)
-        refit = _needed(context, leaders, (context.folds.everything,), context.preset.members)
-        retrying, refitting = min(retrying, retry), min(refitting, refit)
+        retrying, refitting = min(retrying, retry), min(refitting, _refit_needs(context, leaders))
     return retrying + refitting
 
 
@@ -131,8 +130,7 @@ def _retry_seconds(context: Context) -> float:
     if not context.clock.timed:
         return UNTIMED_TRIAL
     left = context.clock.left_to_train
-    leaders = [trial.design for trial in context.leaders()]
-    refit = _needed(context, leaders, (context.folds.everything,), context.preset.members)
+    refit = _refit_needs(context, [trial.design for trial in context.leaders()])
     return max(left * RETRYING / (RETRYING + REFITTING), left - refit)
 
 
@@ -213,6 +211,14 @@ def _train_all(
         else:
             dispatcher.wait()
     return [folder.kept(name) for name in names.values()]
+
+
+def _refit_needs(context: Context, leaders: list[Design]) -> float:
+    """The time to refit as many of these designs as one model has room for."""
+    max_params = context.settings.max_params or math.inf
+    order = line_up(leaders, context.image, context.preset.members, max_params)
+    members = [leaders[index] for index in order]
+    return _needed(context, members, (context.folds.everything,), len(members))
 
 
 def _needed(context: Context, designs: list[Design], folds: tuple[Fold, ...], jobs: int) -> float:
