@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import sys
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -12,9 +13,11 @@ import psutil
 import pytest
 
 import bitnas
+from benchmarks.plain import random_designs
 from bitnas.coordinator import local_workers, nursery
 from bitnas.coordinator.local_workers import LocalWorkers
-from bitnas.training.jobs import TrainingFailed
+from bitnas.training import tasks
+from bitnas.training.jobs import Fold, Job, TrainingFailed
 from tests.searches import (
     Running,
     all_runs,
@@ -25,7 +28,7 @@ from tests.searches import (
     local_client,
 )
 from tests.servers import MlflowServer
-from tests.support import free_port, run_bitnas
+from tests.support import draw_images, free_port, run_bitnas
 
 SEARCH = ("search", "data", "--trials", 8, "--epochs", 3, "--workers", 1, "--json")
 
@@ -179,3 +182,17 @@ def test_a_tracking_server_may_go_down_and_gets_no_images_or_names(project, monk
     for file in filter(lambda path: path.is_file(), project.glob("server/**/*")):
         assert b"s0_0" not in file.read_bytes(), file
         assert bytes(project / "data") not in file.read_bytes(), file
+
+
+def test_a_workers_memory_does_not_grow_with_the_designs_that_it_has_trained():
+    labels, fold = np.uint8([0, 1] * 8), Fold(np.arange(8), np.arange(8, 16))
+    images = draw_images(labels, 12)[..., None]
+    designs = [replace(design, batch_size=8, kernel_size=3) for design in random_designs(75)]
+    with LocalWorkers(1, "cpu") as workers:
+        worker = psutil.Process(workers.submit(os.getpid).result())
+        workers.submit(tasks.hold, "squares", images)
+        megabytes = []
+        for design in designs:
+            workers.submit(tasks.run_job, "squares", Job(design, labels, (fold,), 1, 0)).result()
+            megabytes.append(worker.memory_info().rss / 1e6)
+    assert np.median(megabytes[-10:]) - np.median(megabytes[15:25]) < 65
