@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,7 @@ from bitnas.training.export import to_onnx, to_safetensors
 from bitnas.training.hardware import choose_device
 from bitnas.training.jobs import Fold, Job, Member, TrainingFailed
 from bitnas.training.network import Network
+from bitnas.training.padding import pad_filters, trimmed
 from tests.designs import designs, shapes
 from tests.support import draw_images
 
@@ -72,6 +74,25 @@ def test_it_learns(optimiser, bfloat16, monkeypatch):
     assert score(LABELS[trained.rows], trained.logits, threshold=0)["auc"] > 0.95
     assert len(trained.loss_curve) == trained.epochs == 8
     assert trained.loss_curve[-1] < trained.loss_curve[0]
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(designs(PAPER_SPACE), shapes(9), strategies.sampled_from([5, 14, 23]))
+def test_padded_filters_change_no_gradient_and_get_none(design, image, filters):
+    torch.manual_seed(0)
+    plain = Network(replace(design, kernel_size=3, filters=filters), image).double()
+    padded = deepcopy(plain)
+    pad_filters(padded)
+    assert len(padded.layers[0].filter.weight) % 8 == 0
+    inputs = torch.randn(4, *plain.layout.input).double()
+    for network in (plain, padded):
+        for module in network.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.eval()
+        network(inputs).square().sum().backward()
+    for own, wide in zip(plain.parameters(), padded.parameters(), strict=True):
+        torch.testing.assert_close(trimmed(wide.grad, own.shape), own.grad, atol=1e-6, rtol=1e-5)
+        assert wide.grad.count_nonzero() == trimmed(wide.grad, own.shape).count_nonzero()
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)

@@ -19,6 +19,7 @@ from bitnas.training.hardware import has_native_bfloat16
 from bitnas.training.jobs import Diverged, Fold, Job, Rows, Trained
 from bitnas.training.network import Network
 from bitnas.training.optimisers import build_optimisers, rate_factor
+from bitnas.training.padding import pad_filters, trimmed
 
 EARLY_CHECK = 0.4  # of the training
 EARLY_CHECK_IMAGES = 256
@@ -113,7 +114,7 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
     learners, logits = [], []
     for index, fold in enumerate(job.folds):
         torch.manual_seed(job.seed + index)
-        network = _fresh_network(job, images, fold, device)
+        network, shapes = _fresh_network(job, images, fold, device)
         epoch_steps = len(fold.train) / job.design.batch_size
         seconds = max((deadline - time.monotonic()) / (len(job.folds) - index), 1e-3)
         learner = Learner(
@@ -134,7 +135,10 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
         if learner.stopped_early:
             break
 
-    state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    state = {
+        name: trimmed(value, shapes[name]).cpu().contiguous()
+        for name, value in network.state_dict().items()
+    }
     if not all(value.isfinite().all() for value in (*logits, *state.values())):
         raise Diverged("the weights diverged")
     return Trained(
@@ -163,13 +167,18 @@ def predict(network: Network, images: Tensor, rows: Tensor) -> Tensor:
     return torch.cat(logits).cpu()
 
 
-def _fresh_network(job: Job, images: Tensor, fold: Fold, device: torch.device) -> Network:
+def _fresh_network(
+    job: Job, images: Tensor, fold: Fold, device: torch.device
+) -> tuple[Network, dict[str, torch.Size]]:
+    """The network, and the shapes that its weights have without padding."""
     _, height, width, channels = images.shape
     network = Network(job.design, Shape(channels, height, width))
+    shapes = {name: value.shape for name, value in network.state_dict().items()}
+    pad_filters(network)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     sample = gather(images, _spread(fold.train, STATISTICS_IMAGES), device)
     network.measure_input(network.resize(sample))
-    return network
+    return network, shapes
 
 
 def _trainer(device: torch.device) -> Trainer:
