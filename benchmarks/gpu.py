@@ -8,71 +8,117 @@ exits 1 if our mean F1 is worse than the plain loop's by over three standard err
 
 import argparse
 import json
-import logging
+import multiprocessing
+import os
 import platform
 import sys
+import tempfile
 import time
-import warnings
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from benchmarks import plain
 from bitnas.model.metrics import score
-from bitnas.space import Shape
-from bitnas.training.hardware import choose_device, make_resident
+from bitnas.space import Shape, seconds_per_image
+from bitnas.training import tasks
+from bitnas.training.hardware import choose_device
 from bitnas.training.jobs import Fold, Job, TrainingFailed
-from bitnas.training.loop import train
 from tests.support import draw_images
 
+# The plain script's start-up and the workers' are both left out: each first trains this once.
+WARM_UP = replace(plain.random_designs(1)[0], resolution=16, filters=8, conv_layers=2)
 
-def ours(design, images, labels, fold, epochs, seed, device):
+
+def start_worker(device, numbers, ready, file, job):
     try:
-        return train(Job(design, labels, (fold,), epochs, seed), images, device).logits
-    except TrainingFailed:
-        return np.full(len(fold.validation), np.nan)
+        tasks.set_up(device, numbers.get(), cores=1)
+        tasks.run_job(file, job)
+    finally:
+        ready.wait()
 
 
-def theirs(design, images, labels, fold, epochs, seed, device):
-    torch.manual_seed(seed)
-    pixels = images.permute(0, 3, 1, 2).float()
+def ours(jobs, images, device, workers):
+    """As a search does it: several worker processes, and the dearest designs first."""
+    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    context.set_forkserver_preload(["bitnas.training.loop"])
+    numbers, ready = context.SimpleQueue(), context.Barrier(workers + 1)
+    for number in range(workers):
+        numbers.put(number)
+    shape = Shape(1, *images.shape[1:3])
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(file := str(Path(folder, "images.npy")), images)
+        warm_up = replace(jobs[0], design=WARM_UP, epochs=1)
+        arguments = (device, numbers, ready, file, warm_up)
+        with ProcessPoolExecutor(workers, context, start_worker, arguments) as pool:
+            for _ in range(workers):
+                pool.submit(os.getpid)  # The pool starts a process for each task that waits.
+            ready.wait(timeout=120)
+            started = time.perf_counter()
+            order = sorted(jobs, key=lambda job: -seconds_per_image(job.design, shape))
+            futures = {job.seed: pool.submit(tasks.run_job, file, job) for job in order}
+            logits = [logits_of(job, futures[job.seed]) for job in jobs]
+            return logits, time.perf_counter() - started
+
+
+def logits_of(job, future):
+    if isinstance(future.exception(), TrainingFailed):
+        return np.full(len(job.folds[0].validation), np.nan)
+    return future.result().logits
+
+
+def theirs(jobs, images, device):
+    pixels = torch.tensor(images).permute(0, 3, 1, 2).float()
     pixels = (pixels - pixels.mean()) / pixels.std()
-    learning, scoring = (
-        torch.utils.data.TensorDataset(pixels[rows], torch.tensor(labels[rows])) for rows in fold
-    )
     quiet = dict.fromkeys(
         ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
     )
-    shape = Shape(*pixels.shape[1:])
-    trainer = plain.fit(
-        design, shape, learning, epochs, accelerator=device.type, devices=1, **quiet
-    )
-    return plain.logits(trainer, scoring)
+    where = {"accelerator": device.type, "devices": [device.index] if device.type == "cuda" else 1}
+
+    def train(job):
+        torch.manual_seed(job.seed)
+        learning, scoring = (
+            torch.utils.data.TensorDataset(pixels[rows], torch.tensor(job.labels[rows]))
+            for rows in job.folds[0]
+        )
+        shape = Shape(*pixels.shape[1:])
+        trainer = plain.fit(job.design, shape, learning, job.epochs, **where, **quiet)
+        return plain.logits(trainer, scoring)
+
+    train(replace(jobs[0], design=replace(WARM_UP, resolution=pixels.shape[2]), epochs=1))
+    started = time.perf_counter()
+    return [train(job) for job in jobs], time.perf_counter() - started
 
 
-def measure(size, options, device):
+def workload(size, options):
     labels = (np.arange(options.images) % 2).astype(np.uint8)
-    images = torch.tensor(draw_images(labels, size)[..., None])
     fold = Fold(*np.split(np.arange(options.images), [options.images * 4 // 5]))
-    designs = [
-        replace(design, resolution=size) for design in plain.random_designs(options.architectures)
+    jobs = [
+        Job(replace(design, resolution=size), labels, (fold,), options.epochs, seed)
+        for seed, design in enumerate(plain.random_designs(options.architectures))
     ]
-    sides = {"ours": (ours, make_resident(images, device)), "plain": (theirs, images)}
-    seconds, f1 = dict.fromkeys(sides, 0.0), {side: [] for side in sides}
-    for seed, design in enumerate(designs):
-        # Whoever goes first pays cuDNN's set-up for the shapes, so the sides take turns.
-        for side in sorted(sides, reverse=seed % 2 == 1):
-            run, held = sides[side]
-            started = time.perf_counter()
-            logits = run(design, held, labels, fold, options.epochs, seed, device)
-            seconds[side] += time.perf_counter() - started
-            f1[side].append(score(labels[fold.validation], logits, threshold=0)["f1"])
+    return jobs, draw_images(labels, size)[..., None]
+
+
+def measure(size, options, workers):
+    jobs, images = workload(size, options)
+    sides = {
+        "ours": ours(jobs, images, options.device, workers),
+        "plain": theirs(jobs, images, choose_device(options.device)),
+    }
+    truth = jobs[0].labels[jobs[0].folds[0].validation]
+    f1 = {
+        side: [score(truth, each, threshold=0)["f1"] for each in logits]
+        for side, (logits, _) in sides.items()
+    }
     differences = np.subtract(f1["ours"], f1["plain"])
     return {
         "size": size,
-        **{f"{side}_trials_a_minute": 60 * len(designs) / seconds[side] for side in sides},
-        "speed_up": seconds["plain"] / seconds["ours"],
+        **{f"{side}_trials_a_minute": 60 * len(jobs) / sides[side][1] for side in sides},
+        "speed_up": sides["plain"][1] / sides["ours"][1],
         **{f"{side}_f1": np.mean(f1[side]) for side in sides},
         "f1_standard_error": differences.std(ddof=1) / len(differences) ** 0.5,
     }
@@ -81,21 +127,23 @@ def measure(size, options, device):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--workers", type=int, help="by default, as many as a search starts")
     parser.add_argument("--architectures", type=int, default=40)
     parser.add_argument("--sizes", type=int, nargs="+", default=[32, 64, 128])
     parser.add_argument("--images", type=int, default=250)
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=20)
     options = parser.parse_args()
-    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module="lightning")
 
+    cores = os.cpu_count()
+    useful = tasks.set_up(options.device, 0, cores)
+    workers = options.workers or min(cores, useful or cores)
     device = choose_device(options.device)
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
     rows = []
     for size in options.sizes:
-        rows.append(measure(size, options, device))
+        rows.append(measure(size, options, workers))
         print(", ".join(f"{name} {value:.3g}" for name, value in rows[-1].items()), flush=True)
-    print(json.dumps({"device": str(device), "hardware": hardware, "sizes": rows}))
+    print(json.dumps({"hardware": hardware, "workers": workers, "sizes": rows}))
     if any(row["plain_f1"] - row["ours_f1"] > 3 * row["f1_standard_error"] for row in rows):
         sys.exit("Our F1 is worse than the plain loop's by more than seed noise.")
 

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
 
+import joblib
 import numpy as np
 
 from benchmarks.datasets import SPLITS, without_test
@@ -106,6 +107,14 @@ def time_to_quality(name, seeds, variant):
     return None
 
 
+def training_share():
+    """The workers' share of a five-minute search that is spent training."""
+    run = remembered(
+        f"share/{SAME_SPLIT}", partial(run_search, without_test(SPLITS[SAME_SPLIT]), "--time", 300)
+    )
+    return run["training_seconds"] / run["seconds"] / joblib.cpu_count()
+
+
 def show(title, row):
     """Print a row of the table, and return its ratio."""
     if row is None:
@@ -121,7 +130,7 @@ def show(title, row):
 
 
 def main():
-    measures = ["same_work", "time_to_quality", "time_to_quality_without_starts"]
+    measures = ["same_work", "time_to_quality", "time_to_quality_without_starts", "training_share"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--measures", nargs="+", choices=measures, default=measures)
     parser.add_argument("--splits", nargs="+", choices=SPLITS, default=LADDER_SPLITS)
@@ -133,6 +142,9 @@ def main():
     for measure in options.measures:
         if measure == "same_work":
             ratios[measure] = show(measure, same_work())
+        elif measure == "training_share":
+            ratios[measure] = training_share()
+            print(f"| {measure} | | {ratios[measure]:.1%} | |", flush=True)
         else:
             variant = None if measure == "time_to_quality" else "no-starts"
             ratios[measure] = min(
