@@ -4,7 +4,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bitnas.coordinator.finals import ENSEMBLE_FLOPS, line_up, size_of
+from bitnas.coordinator.finals import ENSEMBLE_FLOPS, ensembles, line_up, size_of
 from bitnas.space import Shape
 from bitnas.space.starts import STARTS
 
@@ -16,6 +16,10 @@ def test_a_finalist_that_does_not_fit_gives_its_turn_to_the_next():
     assert line_up([CHEAP, CHEAP, CHEAP], IMAGE, 4, math.inf) == [0, 1, 2, 0]
     assert line_up([CHEAP, COSTLY, CHEAP], IMAGE, 4, math.inf) == [0, 2, 0, 2]
     assert line_up([COSTLY, CHEAP], IMAGE, 4, math.inf) == [0]
+
+
+def test_time_is_planned_for_a_costly_finalist_winning_too():
+    assert list(ensembles([CHEAP, COSTLY], IMAGE, 4, math.inf)) == [[CHEAP] * 4, [COSTLY]]
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

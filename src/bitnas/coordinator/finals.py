@@ -1,6 +1,7 @@
 """From the best trials to the networks that are shipped: retry, choose, refit, calibrate."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
@@ -61,6 +62,15 @@ def line_up(designs: list[Design], image: Shape, most: int, max_params: float) -
         if len(chosen) < most and (fits or not chosen):  # The winner always ships.
             chosen.append(index)
     return chosen
+
+
+def ensembles(
+    designs: list[Design], image: Shape, most: int, max_params: float
+) -> Iterator[list[Design]]:
+    """For each design, the ensemble that ships if it wins."""
+    for place, winner in enumerate(designs):
+        team = [winner, *designs[:place], *designs[place + 1 :]]
+        yield [team[index] for index in line_up(team, image, most, max_params)]
 
 
 def seconds_for_finals(context: Context, leaders: list[Design]) -> float:
@@ -214,11 +224,12 @@ def _train_all(
 
 
 def _refit_needs(context: Context, leaders: list[Design]) -> float:
-    """The time to refit as many of these designs as one model has room for."""
+    """The time to refit as many of these designs as a model has room for, whichever wins."""
     max_params = context.settings.max_params or math.inf
-    order = line_up(leaders, context.image, context.preset.members, max_params)
-    members = [leaders[index] for index in order]
-    return _needed(context, members, (context.folds.everything,), len(members))
+    return max(
+        _needed(context, members, (context.folds.everything,), len(members))
+        for members in ensembles(leaders, context.image, context.preset.members, max_params)
+    )
 
 
 def _needed(context: Context, designs: list[Design], folds: tuple[Fold, ...], jobs: int) -> float:

@@ -36,7 +36,7 @@ _process = _Process()
 
 def set_up(device: str, worker: int, cores: int) -> int | None:
     """Prepare this process. Returns how many workers its devices can use, if they set a limit."""
-    os.environ.update(_KERNELS_KEPT)
+    os.environ.update({**_KERNELS_KEPT, **os.environ})
     import torch
 
     import bitnas.training.loop  # noqa: F401  The first job should not pay for this.
