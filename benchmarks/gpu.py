@@ -135,9 +135,10 @@ def main():
     options = parser.parse_args()
 
     cores = os.cpu_count()
+    device = choose_device(options.device)
+    options.device = str(device)  # The plain loop has one card, so we do too.
     useful = tasks.set_up(options.device, 0, cores)
     workers = options.workers or min(cores, useful or cores)
-    device = choose_device(options.device)
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
     rows = []
     for size in options.sizes:

@@ -68,6 +68,7 @@ def same_work():
     gains = [mine - other for mine, other in zip(ours_f1, theirs["validation_f1"], strict=True)]
     error = stdev(gains) / len(gains) ** 0.5
     return {
+        "f1_standard_error": error,
         "worse": fmean(gains) < -2 * error,
         "baseline_seconds": theirs["seconds"],
         "seconds": ours["seconds"],
@@ -125,6 +126,8 @@ def show(title, row):
         f"{row[side + 'seconds']:.0f} s, F1 {row[side + 'f1']:.3f}" for side in ("baseline_", "")
     )
     verdict = "none: F1 is worse by more than seed noise" if row.get("worse") else f"{ratio:.1f}x"
+    if "f1_standard_error" in row:
+        verdict += f" (the F1 gap's standard error is {row['f1_standard_error']:.3f})"
     print(f"| {title} | {' | '.join(sides)} | {verdict} |", flush=True)
     return 0.0 if row.get("worse") else ratio
 
