@@ -10,11 +10,9 @@ import argparse
 from functools import partial
 from statistics import fmean
 
-import joblib
-
 from benchmarks.datasets import PROJECTS, SPLITS, without_test
 from benchmarks.results import machine, remembered
-from benchmarks.searches import run_search
+from benchmarks.searches import run_search, share_spent_training
 from bitnas.settings import SearchSettings
 
 SEEDS = {"stenosis_antczak": 3, "marmot_formulas": 3}
@@ -88,7 +86,7 @@ def main():
     print("\n| Search | Whole command | Workers' share spent training | Peak memory |")
     print("| --- | --- | --- | --- |")
     for name, run in costs.items():
-        share = run["training_seconds"] / run["seconds"] / joblib.cpu_count()
+        share = share_spent_training(run)
         print(f"| {name} | {run['seconds']:.0f} s | {share:.1%} | {run['peak_megabytes']:.0f} MB |")
 
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import joblib
 import psutil
 from safetensors import safe_open
 
@@ -92,6 +93,11 @@ def run_search(split, *options, variant=None, keep_in=None):
             for trial in sorted(trials, key=lambda trial: trial["number"])
         ],
     }
+
+
+def share_spent_training(run):
+    """Of all the cores' time during a `run_search`."""
+    return run["training_seconds"] / run["seconds"] / joblib.cpu_count()
 
 
 if __name__ == "__main__":

@@ -15,12 +15,11 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
 
-import joblib
 import numpy as np
 
 from benchmarks.datasets import SPLITS, without_test
 from benchmarks.results import machine, remembered
-from benchmarks.searches import run_search, watch
+from benchmarks.searches import run_search, share_spent_training, watch
 from bitnas.coordinator.folds import plan_folds
 from bitnas.coordinator.presets import preset_for
 from bitnas.settings import SearchSettings
@@ -113,7 +112,7 @@ def training_share():
     run = remembered(
         f"share/{SAME_SPLIT}", partial(run_search, without_test(SPLITS[SAME_SPLIT]), "--time", 300)
     )
-    return run["training_seconds"] / run["seconds"] / joblib.cpu_count()
+    return share_spent_training(run)
 
 
 def show(title, row):
