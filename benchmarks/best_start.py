@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from bitnas.coordinator.local_workers import LocalWorkers
 from bitnas.model.metrics import evaluate
 from bitnas.space import Shape
 from bitnas.space.starts import STARTS
@@ -11,6 +10,7 @@ from bitnas.training import tasks
 from bitnas.training.jobs import Fold, Job
 from bitnas.training.loop import predict
 from bitnas.training.network import Network
+from bitnas.workers.local import LocalWorkers
 
 CORES = 2
 ENDLESS = 10**6  # epochs: the time limit sets the length

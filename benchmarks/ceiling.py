@@ -16,14 +16,14 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 
-from bitnas.coordinator import venue
-from bitnas.coordinator.progress import Observer
 from bitnas.coordinator.search import run_search
-from bitnas.coordinator.workers import Workers
 from bitnas.data.catalogue.digits import write_digits
+from bitnas.engine import resources
+from bitnas.engine.progress import Observer
 from bitnas.settings import SearchSettings
 from bitnas.training import tasks
 from bitnas.training.jobs import Trained
+from bitnas.workers.interface import Workers
 
 
 class StandIns(Workers):
@@ -86,7 +86,7 @@ class Timer(Observer):
 def search_with_stand_ins(data, **options):
     """Returns the time, the trials done and the coordinator's megabytes, twice a second."""
     timer = Timer()
-    with patch.object(venue, "start_workers", return_value=StandIns(timer)):
+    with patch.object(resources, "start_workers", return_value=StandIns(timer)):
         run_search(data, SearchSettings(epochs=1, **options), timer, time.monotonic())
     return timer.samples
 

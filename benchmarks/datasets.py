@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from bitnas.data.folds import assign_folds
 from bitnas.data.prepare import prepare
+from bitnas.data.splits.folds import assign_folds
 from bitnas.settings import DataSettings
 
 HERE = Path(__file__).parent.resolve()

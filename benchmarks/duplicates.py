@@ -11,12 +11,12 @@ from pathlib import Path
 
 from PIL import Image
 
-from bitnas.data.duplicates import near_copies
-from bitnas.data.files import ImageFile, list_images
-from bitnas.data.groups import connect
-from bitnas.data.preprocessing import Preprocessing
-from bitnas.data.scan import decode_all, survey
-from bitnas.data.storage import open_cache
+from bitnas.data.cache.scan import decode_all, survey
+from bitnas.data.cache.store import open_cache
+from bitnas.data.copies.groups import connect
+from bitnas.data.copies.search import near_copies
+from bitnas.data.sources.files import ImageFile, list_images
+from bitnas.images.preprocessing import Preprocessing
 
 ARCHIVES = ("pneumonia_128", "marmot_table_patches", "marmot_formula_patches", "stenosis_antczak")
 PLANTED = 100

@@ -15,8 +15,8 @@ from statistics import median
 import psutil
 
 from benchmarks.searches import family_megabytes
-from bitnas.coordinator.progress import Observer
 from bitnas.coordinator.search import run_search
+from bitnas.engine.progress import Observer
 from bitnas.settings import SearchSettings
 from tests.support import write_class_folders
 

@@ -14,8 +14,8 @@ import torch
 from benchmarks import gpu, plain
 from benchmarks.datasets import SPLITS
 from benchmarks.speed import IMAGE_SIZE, SAME_EPOCHS, SAME_SPLIT
-from bitnas.coordinator.folds import plan_folds
-from bitnas.coordinator.presets import preset_for
+from bitnas.engine.folds import plan_folds
+from bitnas.engine.presets import preset_for
 from bitnas.model.metrics import score
 from bitnas.settings import SearchSettings
 from bitnas.space import Shape, seconds_per_image

@@ -8,7 +8,7 @@ import timm
 import torch
 from torch.nn import functional
 
-from bitnas.data.folds import assign_folds
+from bitnas.data.splits.folds import assign_folds
 from bitnas.model.metrics import evaluate
 from bitnas.training.augmentation import augment
 from bitnas.training.hardware import has_native_bfloat16

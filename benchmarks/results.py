@@ -13,9 +13,8 @@ import joblib
 
 RESULTS = Path(__file__).parent / "results"
 SOURCE = Path(__file__).parent.parent / "src" / "bitnas"
-PLANNING = ("budget", "conduct", "context", "exploration", "finals", "folds", "presets", "study")
 # The code that decides what a search finds.
-DECIDING = ("space/*", "samplers/*", "training/*", *(f"coordinator/{name}" for name in PLANNING))
+DECIDING = ("space", "samplers", "training", "engine")
 LIBRARIES = ("torch", "lightning", "optuna", "mlflow", "onnxruntime")
 
 
@@ -34,7 +33,7 @@ def machine():
 
 @cache
 def source_digest():
-    files = sorted(file for name in DECIDING for file in SOURCE.glob(f"{name}.py"))
+    files = sorted(file for name in DECIDING for file in (SOURCE / name).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 

@@ -102,7 +102,7 @@ def share_spent_training(run):
 
 if __name__ == "__main__":
     from bitnas.cli import main
-    from bitnas.coordinator import presets
+    from bitnas.engine import presets
 
     whole, change = presets.preset_for, VARIANTS[sys.argv.pop(1)]
     presets.preset_for = lambda settings: change(whole(settings))

@@ -20,8 +20,8 @@ import numpy as np
 from benchmarks.datasets import SPLITS, without_test
 from benchmarks.results import machine, remembered
 from benchmarks.searches import run_search, share_spent_training, watch
-from bitnas.coordinator.folds import plan_folds
-from bitnas.coordinator.presets import preset_for
+from bitnas.engine.folds import plan_folds
+from bitnas.engine.presets import preset_for
 from bitnas.settings import SearchSettings
 
 IMAGE_SIZE = 32

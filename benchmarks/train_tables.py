@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.datasets import HERE, SPLITS
-from bitnas.data.folds import assign_folds
+from bitnas.data.splits.folds import assign_folds
 from bitnas.model.calibration import Calibration
 from bitnas.model.metrics import score
 from bitnas.space import PAPER_SPACE

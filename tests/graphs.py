@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from bitnas.data.preprocessing import Preprocessing
+from bitnas.images.preprocessing import Preprocessing
 from bitnas.model.card import ModelCard, stamp
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from bitnas import UserError
-from bitnas.coordinator.presets import with_defaults
+from bitnas.engine.presets import with_defaults
 from bitnas.settings import SearchSettings
 
 

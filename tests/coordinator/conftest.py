@@ -3,8 +3,8 @@ from contextlib import nullcontext
 import pytest
 
 import bitnas
-from bitnas.coordinator import venue
-from bitnas.coordinator.local_workers import LocalWorkers
+from bitnas.engine import resources
+from bitnas.workers.local import LocalWorkers
 from tests.support import write_class_folders
 
 
@@ -25,7 +25,7 @@ def warm_workers():
 @pytest.fixture
 def search(project, warm_workers, monkeypatch):
     """`bitnas.search` on real workers that outlive it, which saves importing torch each time."""
-    monkeypatch.setattr(venue, "start_workers", lambda _: nullcontext(warm_workers))
+    monkeypatch.setattr(resources, "start_workers", lambda _: nullcontext(warm_workers))
     return lambda data="data", **options: bitnas.search(
         data, **{"trials": 2, "epochs": 1} | options
     )

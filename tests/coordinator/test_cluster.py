@@ -69,7 +69,7 @@ def test_the_papers_result_is_the_same_on_any_workers(project, search, dask):
 
 
 def test_an_address_with_no_scheduler_is_named(project, monkeypatch):
-    monkeypatch.setattr("bitnas.coordinator.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("bitnas.workers.cluster.CONNECT_SECONDS", 1)
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(bitnas.UserError, match=address):
         bitnas.search("data", scheduler=address)

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from bitnas.coordinator.comparison import compare
-from bitnas.coordinator.progress import Observer
+from bitnas.engine.progress import Observer
 from bitnas.settings import SearchSettings
 from tests.searches import all_runs, finished_trials, local_client
 

@@ -10,10 +10,10 @@ from PIL import Image
 from sklearn.metrics import f1_score
 
 import bitnas
-from bitnas.coordinator import presets
-from bitnas.coordinator.budget import Clock, finishing_seconds, trial_seconds
-from bitnas.coordinator.dispatch import Dispatcher
-from bitnas.coordinator.study import Study
+from bitnas.engine import presets
+from bitnas.engine.dispatch import Dispatcher
+from bitnas.engine.plan import Clock, finishing_seconds, trial_seconds
+from bitnas.engine.study import Study
 from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Space
 from bitnas.training.jobs import TrainingFailed
 from tests.searches import all_runs, check_whole, finished_trials, local_client

@@ -14,10 +14,10 @@ import pytest
 
 import bitnas
 from benchmarks.plain import random_designs
-from bitnas.coordinator import local_workers, nursery
-from bitnas.coordinator.local_workers import LocalWorkers
 from bitnas.training import tasks
 from bitnas.training.jobs import Fold, Job, TrainingFailed
+from bitnas.workers import launcher, local
+from bitnas.workers.local import LocalWorkers
 from tests.searches import (
     Running,
     all_runs,
@@ -107,13 +107,13 @@ def test_a_worker_is_replaced_even_if_the_process_it_was_forked_from_died():
 
 
 def test_workers_run_where_they_cannot_be_forked(monkeypatch):
-    monkeypatch.setattr(nursery, "FORKS", False)
+    monkeypatch.setattr(launcher, "FORKS", False)
     with LocalWorkers(1, "cpu") as workers:
         assert workers.submit(os.getppid).result() == os.getpid()
 
 
 def test_a_worker_that_hangs_or_runs_out_of_memory_costs_only_its_task(monkeypatch):
-    monkeypatch.setattr(local_workers, "STALL_SECONDS", 2)
+    monkeypatch.setattr(local, "STALL_SECONDS", 2)
     with LocalWorkers(1, "cpu") as workers:
         with pytest.raises(TrainingFailed, match="MemoryError"):
             workers.submit(np.ones, 2**50).result()

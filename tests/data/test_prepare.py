@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bitnas.data import files, rows, scan
+from bitnas.data.cache import scan
 from bitnas.data.contact_sheet import write_contact_sheet
 from bitnas.data.prepare import prepare, prepare_for_model
-from bitnas.data.preprocessing import Preprocessing, preprocess
+from bitnas.data.sources import files
+from bitnas.data.splits import rows
 from bitnas.errors import UserError
+from bitnas.images.preprocessing import Preprocessing, preprocess
 from bitnas.settings import DataSettings
 from tests.data.pictures import encode, fill, picture, prepared, put
 from tests.support import run_bitnas

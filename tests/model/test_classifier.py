@@ -6,11 +6,11 @@ import onnx
 import pytest
 from PIL import Image
 
-from bitnas.data.preprocessing import Preprocessing
-from bitnas.data.threads import THREADS, map_in_threads
 from bitnas.errors import UserError
+from bitnas.images.preprocessing import Preprocessing
 from bitnas.model.card import ModelCard, stamp
 from bitnas.model.classifier import Classifier
+from bitnas.threads import THREADS, map_in_threads
 from tests.graphs import build_graph
 from tests.serving.tools import encode
 from tests.support import draw_images

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from bitnas.model.metrics import evaluate
-from bitnas.report.summary import Layer, Mistake, SearchSummary, TrialPoint
+from bitnas.report.summary import DrawnLayer, Mistake, SearchSummary, TrialPoint
 from bitnas.space import EXTENDED_SPACE, Shape, lay_out
 
 
@@ -32,13 +32,13 @@ def make_summary(trials=12, images=200, space=EXTENDED_SPACE, shape=(32, 32, 1),
         trials=points,
         winner=0,
         layers=[
-            Layer("input", "grey", (1, 32, 32)),
-            Layer("convolution", "3x3, 32", (32, 32, 32)),
-            Layer("pool", "2x2", (32, 16, 16)),
-            Layer("dropout", "0.2", (32, 16, 16)),
-            Layer("head", "average", (32,)),
-            Layer("dense", "24", (24,)),
-            Layer("output", "sigmoid", (1,)),
+            DrawnLayer("input", "grey", (1, 32, 32)),
+            DrawnLayer("convolution", "3x3, 32", (32, 32, 32)),
+            DrawnLayer("pool", "2x2", (32, 16, 16)),
+            DrawnLayer("dropout", "0.2", (32, 16, 16)),
+            DrawnLayer("head", "average", (32,)),
+            DrawnLayer("dense", "24", (24,)),
+            DrawnLayer("output", "sigmoid", (1,)),
         ],
         design=asdict(space.decode(bits[0])),
         members=5,

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from bitnas.report.page import render_report
-from bitnas.report.summary import Layer
+from bitnas.report.summary import DrawnLayer
 from bitnas.space import PAPER_SPACE
 from tests.report.examples import make_summary, with_predictions
 
@@ -31,7 +31,7 @@ def test_in_a_browser_the_page_loads_nothing_and_names_stay_text(tmp_path):
     summary = make_summary(
         name=POSITIVE,
         classes=(NEGATIVE, POSITIVE),
-        layers=[Layer("convolution", FILE, (63, 64, 64))] * 35,
+        layers=[DrawnLayer("convolution", FILE, (63, 64, 64))] * 35,
         design={"head": FILE},
         audit=[FILE],
         recipe={"command": FILE * 5},

@@ -216,6 +216,6 @@ def test_a_missing_device_is_the_users_mistake():
 
 
 def test_a_coordinator_needs_no_torch():
-    modules = "bitnas.coordinator.conduct, bitnas.coordinator.comparison"
+    modules = "bitnas.engine.run, bitnas.coordinator.comparison"
     program = f"import sys, {modules}; assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -24,7 +24,7 @@ def inspect(
     """Show what a search would find: classes, splits, duplicates, leaks and unreadable files."""
     from bitnas.data.contact_sheet import write_contact_sheet
     from bitnas.data.prepare import prepare
-    from bitnas.data.rows import unreadable_error
+    from bitnas.data.splits.rows import unreadable_error
     from bitnas.settings import DataSettings
     from bitnas.tracking.store import state_folder
 

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
-from bitnas.coordinator.progress import Observer, Progress
+from bitnas.engine.progress import Observer, Progress
 
 # Where stderr is a log file, a line this often shows that the search is alive.
 _LOG_SECONDS = 15

@@ -5,7 +5,7 @@ import os
 import shlex
 from dataclasses import asdict
 
-from bitnas.coordinator.result import SearchResult
+from bitnas.engine.result import SearchResult
 
 
 def print_result(result: SearchResult, *, as_json: bool, example: str = "IMAGES") -> None:

@@ -1,1 +1,1 @@
-"""A search from start to end, and the other jobs that join the packages."""
+"""One module for each thing that a user asks."""

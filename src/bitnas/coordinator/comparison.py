@@ -6,12 +6,12 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from bitnas.coordinator.presets import preset_for, with_defaults
-from bitnas.coordinator.progress import Observer, Progress
-from bitnas.coordinator.result import SearchResult
-from bitnas.coordinator.venue import Venue, default_name, open_venue
-from bitnas.data.storage import digest
+from bitnas.engine.presets import preset_for, with_defaults
+from bitnas.engine.progress import Observer, Progress
+from bitnas.engine.resources import Resources, default_name, open_resources
+from bitnas.engine.result import SearchResult
 from bitnas.settings import SamplerName, SearchSettings
+from bitnas.storage import digest
 from bitnas.tracking.store import state_folder
 
 if TYPE_CHECKING:
@@ -43,15 +43,15 @@ def compare(source: Path, settings: SearchSettings, runs: int, observer: Observe
         for run in range(runs)
         for sampler in get_args(SamplerName)
     ]
-    with open_venue(source, name, settings, observer) as venue:
-        results = _conduct_all(venue, searches, observer)
-        return _publish(venue, settings, searches, results)
+    with open_resources(source, name, settings, observer) as resources:
+        results = _run_all(resources, searches, observer)
+        return _publish(resources, settings, searches, results)
 
 
-def _conduct_all(
-    venue: Venue, searches: list[SearchSettings], observer: Observer
+def _run_all(
+    resources: Resources, searches: list[SearchSettings], observer: Observer
 ) -> list[SearchResult]:
-    from bitnas.coordinator.conduct import conduct
+    from bitnas.engine.run import run_steps
 
     stopping = threading.Event()
     tallies = [_Tally(stopping) for _ in searches]
@@ -65,10 +65,12 @@ def _conduct_all(
                 done = [future.result().trials for future in futures if future.done()]
                 if len(done) == len(searches):
                     return [future.result() for future in futures]
-                if len(futures) < len(searches) and len(running) <= venue.workers.expected():
+                if len(futures) < len(searches) and len(running) <= resources.workers.expected():
                     search, tally = searches[len(futures)], tallies[len(futures)]
                     now = time.monotonic()
-                    futures.append(pool.submit(conduct, venue, search, tally, now, publish=False))
+                    futures.append(
+                        pool.submit(run_steps, resources, search, tally, now, publish=False)
+                    )
                     continue
                 trials = sum(done) + sum(tallies[futures.index(f)].trials for f in running)
                 phase = f"Comparing: {len(done)} of {len(searches)} runs"
@@ -79,7 +81,7 @@ def _conduct_all(
 
 
 def _publish(
-    venue: Venue,
+    resources: Resources,
     settings: SearchSettings,
     searches: list[SearchSettings],
     results: list[SearchResult],
@@ -103,10 +105,15 @@ def _publish(
         "Fitness is F1 on the validation images. Each run's winner is tested once.",
     ]
     key = digest(*(result.run_id for result in results), repr(facts))
-    folder = state_folder() / "reports" / venue.name / f"comparison-{key[:8]}"
-    comparison = write_comparison(outcomes, folder, title=venue.name, notes=notes)
+    folder = state_folder() / "reports" / resources.name / f"comparison-{key[:8]}"
+    comparison = write_comparison(outcomes, folder, title=resources.name, notes=notes)
     run = SearchRun.open(
-        venue.store, name=venue.name, key=key, title="comparison", params=facts, data=venue.record
+        resources.store,
+        name=resources.name,
+        key=key,
+        title="comparison",
+        params=facts,
+        data=resources.record,
     )
     run.log_summary(metrics=comparison.metrics)
     for file in comparison.files:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bitnas.data.dataset import Dataset
 from bitnas.data.prepare import prepare_for_model
-from bitnas.data.samples import fold
+from bitnas.data.sources.samples import fold
 from bitnas.errors import UserError
 from bitnas.model.metrics import Evaluation, evaluate
 from bitnas.settings import DataSettings

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bitnas.coordinator.presets import with_defaults
-from bitnas.coordinator.progress import Observer
-from bitnas.coordinator.result import SearchResult
-from bitnas.coordinator.venue import default_name, open_venue
+from bitnas.engine.presets import with_defaults
+from bitnas.engine.progress import Observer
+from bitnas.engine.resources import default_name, open_resources
+from bitnas.engine.result import SearchResult
 from bitnas.settings import SearchSettings
 
 
@@ -29,8 +29,10 @@ def run_search(
 ) -> SearchResult:
     """`started` is the `time.monotonic()` from which the time limit counts."""
     settings = with_defaults(settings)
-    with open_venue(source, settings.name or default_name(source), settings, observer) as venue:
+    with open_resources(
+        source, settings.name or default_name(source), settings, observer
+    ) as resources:
         # Only now, so that Optuna and Matplotlib load while the workers load torch.
-        from bitnas.coordinator.conduct import conduct
+        from bitnas.engine.run import run_steps
 
-        return conduct(venue, settings, observer, started, publish=True)
+        return run_steps(resources, settings, observer, started, publish=True)

@@ -5,20 +5,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from bitnas.data.samples import Split, some
+from bitnas.data.sources.samples import some
+from bitnas.data.splits.splitting import Leak
 
 TestSplit = Literal["own", "held out", "none", "all"]
 
 _NAMED = 10
-
-
-class Leak(BaseModel):
-    """An image left out because a copy of it, or its group, is in a later split."""
-
-    name: str
-    split: Split
-    linked_to: str
-    linked_split: Split
 
 
 class ClassCount(BaseModel):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitnas.data.audit import Audit
-from bitnas.data.preprocessing import Preprocessing
+from bitnas.images.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,22 @@ from typing import get_args
 
 import numpy as np
 
-from bitnas.data.audit import Audit, ClassCount, Leak, TestSplit
-from bitnas.data.classes import Classes, choose_classes, rest_name, spellings
+from bitnas.data.audit import Audit, ClassCount, TestSplit
+from bitnas.data.cache.scan import write_array
+from bitnas.data.cache.store import Cache, open_cache
+from bitnas.data.copies.groups import connect
 from bitnas.data.dataset import Dataset, Part
-from bitnas.data.groups import connect
-from bitnas.data.holdout import open_ledger
-from bitnas.data.memo import Memo
-from bitnas.data.preprocessing import Preprocessing
-from bitnas.data.rows import Row, Scan, scan_samples, unreadable_error
-from bitnas.data.samples import Sample, Split, fold, some
-from bitnas.data.scan import write_array
-from bitnas.data.sources import Source, read_source
-from bitnas.data.splitting import check_enough, check_splits, split_rows
-from bitnas.data.storage import Cache, digest, open_cache
+from bitnas.data.labels.classes import Classes, choose_classes, rest_name, spellings
+from bitnas.data.labels.discovery import Source, read_source
+from bitnas.data.prepared import PreparedCache
+from bitnas.data.sources.samples import Sample, Split, fold, some
+from bitnas.data.splits.holdout import open_ledger
+from bitnas.data.splits.rows import Row, Scan, scan_samples, unreadable_error
+from bitnas.data.splits.splitting import Leak, check_enough, check_splits, split_rows
 from bitnas.errors import UserError
+from bitnas.images.preprocessing import Preprocessing
 from bitnas.settings import DataSettings
+from bitnas.storage import digest
 
 
 def prepare(
@@ -49,8 +50,8 @@ def prepare(
     name = name if fraction else None
 
     with open_cache(state) as cache, open_ledger(state, name, fraction) as ledger:
-        memo = Memo(cache, found, settings, ledger if name else None)
-        if dataset := memo.recall():
+        prepared = PreparedCache(cache, found, settings, ledger if name else None)
+        if dataset := prepared.recall():
             return dataset
         scan = scan_samples(
             found.samples, classes.positive, settings, cache, skip_unreadable=skip_unreadable
@@ -63,7 +64,7 @@ def prepare(
             raise unreadable_error(scan.unreadable) if scan.unreadable else error from None
         test_split: TestSplit = "own" if has_test else "held out" if fraction else "none"
         dataset = _dataset(rows, _audit(found, scan, classes, rows, leaks, test_split), scan, cache)
-        memo.remember(dataset)
+        prepared.remember(dataset)
         return dataset
 
 

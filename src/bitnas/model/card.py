@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
-from bitnas.data.preprocessing import RESIZE_RULE, Preprocessing
 from bitnas.errors import UserError
+from bitnas.images.preprocessing import RESIZE_RULE, Preprocessing
 
 GRAPH_FILE = "model.onnx"
 WEIGHTS_FILE = "weights.safetensors"

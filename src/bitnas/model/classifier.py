@@ -4,17 +4,17 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitnas.data.preprocessing import ImageError, preprocess
-from bitnas.data.threads import map_in_threads
 from bitnas.errors import UserError
+from bitnas.images.preprocessing import ImageError, preprocess
 from bitnas.model.card import ModelCard
-from bitnas.model.inputs import Inputs, Source, sources
+from bitnas.model.inputs import Inputs, NamedInput, named_inputs
+from bitnas.storage import write_whole
+from bitnas.threads import map_in_threads
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Classifier:
 
     def stream(self, inputs: Inputs) -> Iterator[Prediction]:
         """As `predict`, but yields each prediction as soon as it is made."""
-        return map_in_threads(self._predict_source, sources(inputs))
+        return map_in_threads(self._predict_input, named_inputs(inputs))
 
     def classify(self, content: bytes) -> tuple[str, float]:
         """The label and probability of one image file's bytes. Raises `ImageError`."""
@@ -58,14 +58,11 @@ class Classifier:
         if path.suffix != ".onnx":
             raise UserError(f"Cannot export to {path}: the file's name must end in .onnx.")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=path.parent) as scratch:  # never leave half a model
-                Path(scratch, path.name).write_bytes(self.graph)
-                Path(scratch, path.name).replace(path)
+            write_whole(path, self.graph)
         except OSError as error:
             raise UserError(f"Cannot export to {path}: {error.strerror}.") from None
 
-    def _predict_source(self, source: Source) -> Prediction:
+    def _predict_input(self, source: NamedInput) -> Prediction:
         try:
             return Prediction(source.name, *self.classify(source.read()))
         except ImageError as error:

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from bitnas.data.files import list_images
-from bitnas.data.preprocessing import ImageError
+from bitnas.data.sources.files import list_images
 from bitnas.errors import UserError
+from bitnas.images.preprocessing import ImageError
 
 InMemory: TypeAlias = bytes | Image.Image | NDArray[Any]
 Input: TypeAlias = str | os.PathLike[str] | InMemory
@@ -22,12 +22,12 @@ Inputs: TypeAlias = Input | Iterable[Input]
 
 
 @dataclass(frozen=True)
-class Source:
+class NamedInput:
     name: str
     read: Callable[[], bytes]
 
 
-def sources(inputs: Inputs) -> Iterator[Source]:
+def named_inputs(inputs: Inputs) -> Iterator[NamedInput]:
     """A file is named as it was given, and an image in memory by its position.
 
     An image in a folder or zip is named by its path inside, as in a labels file. With several
@@ -38,7 +38,7 @@ def sources(inputs: Inputs) -> Iterator[Source]:
         if isinstance(item, str | os.PathLike):
             yield from _on_disk(Path(item), alone=len(items) == 1)
         else:
-            yield Source(str(position), partial(_encode, item))
+            yield NamedInput(str(position), partial(_encode, item))
 
 
 def _as_list(inputs: Any) -> list[Input]:
@@ -50,18 +50,18 @@ def _as_list(inputs: Any) -> list[Input]:
     return list(inputs)
 
 
-def _on_disk(path: Path, *, alone: bool) -> Iterator[Source]:
+def _on_disk(path: Path, *, alone: bool) -> Iterator[NamedInput]:
     try:
         files = list_images(path)
     except UserError as error:
-        yield Source(path.as_posix(), partial(_fail, error))
+        yield NamedInput(path.as_posix(), partial(_fail, error))
         return
     is_image = path.is_file() and [file.name for file in files] == [path.name]
     for file in files:
         if is_image:
-            yield Source(path.as_posix(), file.read)
+            yield NamedInput(path.as_posix(), file.read)
         else:
-            yield Source(file.name if alone else (path / file.name).as_posix(), file.read)
+            yield NamedInput(file.name if alone else (path / file.name).as_posix(), file.read)
 
 
 def _fail(error: UserError) -> bytes:

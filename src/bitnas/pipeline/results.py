@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from bitnas.errors import UserError
+from bitnas.storage import read_versioned, write_whole
 
 FORMAT_VERSION = 1
 _RECORD_FILE = "search.json"
@@ -19,7 +19,7 @@ def results_folder(name: str) -> Path:
 
 
 def write_json(file: Path, content: object) -> None:
-    file.write_text(json.dumps(content, indent=2) + "\n")
+    write_whole(file, f"{json.dumps(content, indent=2)}\n".encode())
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,9 @@ class SearchRecord:
 
     @classmethod
     def load(cls, name: str) -> Self:
-        file = results_folder(name) / _RECORD_FILE
-        try:
-            content = json.loads(file.read_bytes())
-        except (OSError, ValueError):
-            raise UserError(
-                f"{file} is missing or damaged. Run `dvc repro search@{name}`."
-            ) from None
-        if content.pop("format") > FORMAT_VERSION:
-            raise UserError(f"{file} was written by a newer bitnas. Upgrade bitnas.")
-        return cls(**content)
+        return read_versioned(
+            results_folder(name) / _RECORD_FILE,
+            FORMAT_VERSION,
+            lambda stored: cls(**{key: stored[key] for key in stored.keys() - {"format"}}),
+            f"Run `dvc repro search@{name}`.",
+        )

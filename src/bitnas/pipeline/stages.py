@@ -7,7 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
-from bitnas.coordinator.progress import Observer
+from bitnas.engine.progress import Observer
 from bitnas.errors import BitnasError, UserError
 from bitnas.pipeline.params import PARAMS_FILE, dataset_params, fetch_params
 from bitnas.pipeline.results import SearchRecord, results_folder, write_json
@@ -34,8 +34,8 @@ def fetch(name: str) -> list[str]:
 
 
 def prepare(name: str) -> list[str]:
-    from bitnas.coordinator.presets import with_defaults
     from bitnas.data.prepare import prepare
+    from bitnas.engine.presets import with_defaults
 
     params = dataset_params(name)
     dataset = prepare(

@@ -19,7 +19,7 @@ class TrialPoint:
 
 
 @dataclass
-class Layer:
+class DrawnLayer:
     kind: str  # input, convolution, pool, dropout, head, dense or output
     label: str  # such as "3x3, 32"
     shape: tuple[int, ...]  # of its output: (channels, height, width) or (units,)
@@ -45,7 +45,7 @@ class SearchSummary:
     probabilities: NDArray[np.float32]
     trials: list[TrialPoint]
     winner: int  # a trial's number
-    layers: list[Layer]
+    layers: list[DrawnLayer]
     design: dict[str, object]  # the winner's decoded fields
     members: int
     parameters: int  # of the whole model, like flops

@@ -13,9 +13,9 @@ from starlette.datastructures import UploadFile
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
-from bitnas.data.picture import MAX_PIXELS, ImageError, TooManyPixelsError
-from bitnas.data.threads import THREADS
+from bitnas.images.picture import MAX_PIXELS, ImageError, TooManyPixelsError
 from bitnas.model.classifier import Classifier
+from bitnas.threads import THREADS
 
 MAX_UPLOAD_BYTES = 64 * 2**20
 

@@ -8,10 +8,10 @@ import os
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
 from bitnas.errors import UserError
+from bitnas.storage import write_whole
 
 FORMAT_VERSION = 1
 _PATH_COLUMNS = (
@@ -37,7 +37,7 @@ def prepare(database: Path) -> None:
         database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{database}.lock"):
             if not _has_tables(database):
-                _write_whole(database, _blank_database())
+                write_whole(database, _blank_database())
     with connect(database) as connection:
         if _home(connection) != database.parent:
             _settle(connection, database.parent)
@@ -76,19 +76,8 @@ def _blank_database() -> bytes:
         _initialize_tables(engine)  # type: ignore[no-untyped-call]
         content = memory.serialize()
     with suppress(OSError):
-        _write_whole(cached, content)
+        write_whole(cached, content)
     return content
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
 
 
 def _home(connection: sqlite3.Connection) -> Path | None:

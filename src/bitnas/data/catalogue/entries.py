@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from bitnas.data.catalogue.marmot_equations import import_marmot_equations
 from bitnas.data.catalogue.marmot_tables import import_marmot_tables
 from bitnas.data.catalogue.medical import import_antczak, import_pneumonia, import_stenosis608
-from bitnas.data.catalogue.samples import Sample
-from bitnas.data.files import ImageFile
+from bitnas.data.catalogue.writing import Imported
+from bitnas.data.sources.files import ImageFile
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Entry:
     credit: str
     grouping: str
     layout: str
-    importer: Callable[[list[ImageFile]], Iterator[Sample]]
+    importer: Callable[[list[ImageFile]], Iterator[Imported]]
 
 
 _MARMOT_CREDIT = (

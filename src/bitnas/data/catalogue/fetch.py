@@ -7,10 +7,10 @@ from pathlib import Path
 
 from bitnas.data.catalogue.download import SourceError, check_sha256, download
 from bitnas.data.catalogue.entries import CATALOGUE, Entry
-from bitnas.data.catalogue.samples import write_samples
-from bitnas.data.files import list_files
-from bitnas.data.picture import ImageError
+from bitnas.data.catalogue.writing import write_imported
+from bitnas.data.sources.files import list_files
 from bitnas.errors import BitnasError, UserError
+from bitnas.images.picture import ImageError
 
 _BUNDLED = "digits"
 _TERMS_FILE = "TERMS.md"
@@ -65,7 +65,7 @@ def _obtain(name: str, source: str, sha256: str | None, downloads: Path) -> Path
 
 def _import(entry: Entry, archive: Path, folder: Path) -> None:
     try:
-        labels = write_samples(entry.importer(list_files(archive)), folder)
+        labels = write_imported(entry.importer(list_files(archive)), folder)
     except ImageError as error:
         raise UserError(f"In {archive}, {error}. Get the archive again.") from None
     if len(labels) < 2:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from bitnas.data.catalogue.marmot_pages import Box, Page, cut, read_pages
-from bitnas.data.catalogue.samples import Sample
-from bitnas.data.files import ImageFile
+from bitnas.data.catalogue.writing import Imported
+from bitnas.data.sources.files import ImageFile
 
 _TRUTH = r"(?P<folder>(?:.*/)?)ground[ _]truth/(?P<page>[\w.-]+)\.xml"
 _INK_BELOW = 192
@@ -17,12 +17,12 @@ _MAX_SIZE_RATIO = 2
 _SLICING_WEIGHT = 5
 
 
-def import_marmot_equations(files: list[ImageFile]) -> Iterator[Sample]:
+def import_marmot_equations(files: list[ImageFile]) -> Iterator[Imported]:
     for page in read_pages(files, _TRUTH, lambda path: f"{path['folder']}image/{path['page']}.tif"):
         yield from _cut_page(page)
 
 
-def _cut_page(page: Page) -> Iterator[Sample]:
+def _cut_page(page: Page) -> Iterator[Imported]:
     image = page.image()
     ink = np.asarray(image) < _INK_BELOW
     glyphs = _glyphs(ink)
@@ -32,10 +32,10 @@ def _cut_page(page: Page) -> Iterator[Sample]:
         if not (equation := _trimmed(box, ink)):
             continue
         name = f"{page.path['page']}-{number}.png"
-        yield Sample(name, cut(image, equation), "equation", page.document)
+        yield Imported(name, cut(image, equation), "equation", page.document)
         if other := _patch_like(equation, glyphs, taken):
             taken.append(other)
-            yield Sample(name, cut(image, other), "other", page.document)
+            yield Imported(name, cut(image, other), "other", page.document)
 
 
 def _glyphs(ink: NDArray[np.bool_]) -> NDArray[np.int64]:

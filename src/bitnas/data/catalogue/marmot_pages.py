@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 
 from PIL import Image
 
-from bitnas.data.files import ImageFile
-from bitnas.data.picture import ImageError
+from bitnas.data.sources.files import ImageFile
+from bitnas.images.picture import ImageError
 
 _MIN_SIDE = 4
 # The pages' text holds control characters and mixed encodings, and only the boxes are needed.

@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from bitnas.data.catalogue.marmot_pages import Box, Page, cut, read_pages
-from bitnas.data.catalogue.samples import Sample
-from bitnas.data.files import ImageFile
+from bitnas.data.catalogue.writing import Imported
+from bitnas.data.sources.files import ImageFile
 
 _TRUTH = (
     r"(?P<folder>(?:.*/)?(?P<language>english|chinese)/(?P<kind>positive|negative))"
@@ -20,7 +20,7 @@ _NOT_TABLES = ("Paragraph", "Formula", "Figure", "List", "Matrix")
 _SAME_BOOK = {"86": "7", "92": "8", "76": "10", "77": "11", "51": "37"}
 
 
-def import_marmot_tables(files: list[ImageFile]) -> Iterator[Sample]:
+def import_marmot_tables(files: list[ImageFile]) -> Iterator[Imported]:
     by_language = defaultdict(list)
     for page in read_pages(files, _TRUTH, lambda path: f"{path['folder']}/raw/{path['page']}.bmp"):
         by_language[page.path["language"].lower()].append(page)
@@ -35,7 +35,7 @@ def import_marmot_tables(files: list[ImageFile]) -> Iterator[Sample]:
             group = f"{language}-{_SAME_BOOK.get(page.document, page.document)}"
             for number, (label, box) in enumerate(patches):
                 name = f"{language}-{page.path['page']}-{number}.png"
-                yield Sample(name, cut(image, box), label, group)
+                yield Imported(name, cut(image, box), label, group)
 
 
 def _tables(page: Page) -> list[Box]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from bitnas.data.catalogue.samples import Sample
-from bitnas.data.files import ImageFile
-from bitnas.data.picture import ImageError
+from bitnas.data.catalogue.writing import Imported
+from bitnas.data.sources.files import ImageFile
+from bitnas.images.picture import ImageError
 
 _ANTCZAK = (
     r"stenosis_data/(?P<split>train|validation|test)/(?P<label>positive|negative)/"
@@ -17,23 +17,23 @@ _PNEUMONIA = r"(?P<split>train|val|test)/(?P<label>normal|pneumonia)/(?P<name>[^
 _PATIENT = re.compile(r"person\d+_(?:bacteria|virus)|(?:NORMAL2-)?IM-\d+")
 
 
-def import_antczak(files: list[ImageFile]) -> Iterator[Sample]:
+def import_antczak(files: list[ImageFile]) -> Iterator[Imported]:
     for path, content in _matching(files, _ANTCZAK):
-        yield Sample(path["name"], content, path["label"].lower(), split=path["split"].lower())
+        yield Imported(path["name"], content, path["label"].lower(), split=path["split"].lower())
 
 
-def import_stenosis608(files: list[ImageFile]) -> Iterator[Sample]:
+def import_stenosis608(files: list[ImageFile]) -> Iterator[Imported]:
     for path, content in _matching(files, _STENOSIS608):
-        yield Sample(path["name"], content, path["label"].lower())
+        yield Imported(path["name"], content, path["label"].lower())
 
 
-def import_pneumonia(files: list[ImageFile]) -> Iterator[Sample]:
+def import_pneumonia(files: list[ImageFile]) -> Iterator[Imported]:
     for path, content in _matching(files, _PNEUMONIA):
         patient = _PATIENT.match(path["name"])
         # Kaggle's copy moves 16 training images to `val`: too few to validate on.
         split = "test" if path["split"].lower() == "test" else "train"
         group = patient[0] if patient else path["name"]
-        yield Sample(path["name"], content, path["label"].upper(), group, split)
+        yield Imported(path["name"], content, path["label"].upper(), group, split)
 
 
 def _matching(files: list[ImageFile], ending: str) -> Iterator[tuple[re.Match[str], bytes]]:

@@ -1,0 +1,1 @@
+"""Each image decoded once, and kept by its content."""

@@ -1,0 +1,47 @@
+"""What is kept of a picture in order to recognise it, and copies of it."""
+
+import math
+import struct
+
+import numpy as np
+from PIL import Image
+
+from bitnas.storage import digest
+
+OUTLINE_SIDE = 8
+
+_ID_SIDE = 256
+_THUMBNAIL_SIDE = 64
+_COLOUR_LEVELS = 4  # Lossy formats tint grey by less than this.
+_SHAPE = struct.Struct("<3H")
+
+
+def fingerprint(image: Image.Image) -> tuple[str, Image.Image, bytes]:
+    """An ID that survives lossless re-saving, a thumbnail, and a tiny grey outline."""
+    across, down = (math.ceil(side / _ID_SIDE) for side in image.size)
+    reduced, _ = without_false_colour(image.reduce((across, down)))
+    thumbnail = reduced.resize(
+        (min(image.width, _THUMBNAIL_SIDE), min(image.height, _THUMBNAIL_SIDE)),
+        Image.Resampling.BILINEAR,
+        box=(0, 0, image.width / across, image.height / down),
+    )
+    outline = thumbnail.convert("L").resize((OUTLINE_SIDE,) * 2, Image.Resampling.BILINEAR)
+    return digest(repr(image.size), pack(reduced)), thumbnail, outline.tobytes()
+
+
+def without_false_colour(image: Image.Image) -> tuple[Image.Image, bool]:
+    """Mode L if the image is only grey stored as RGB; and whether it has visible colour."""
+    if image.mode == "L":
+        return image, False
+    red, green, blue = (np.asarray(band, np.int16) for band in image.split())
+    tint = max(np.abs(red - green).max(), np.abs(blue - green).max())
+    return (image if tint else image.convert("L")), bool(tint > _COLOUR_LEVELS)
+
+
+def pack(image: Image.Image) -> bytes:
+    return _SHAPE.pack(*image.size, len(image.mode)) + image.tobytes()
+
+
+def unpack(data: bytes) -> Image.Image:
+    width, height, channels = _SHAPE.unpack_from(data)
+    return Image.frombytes("L" if channels == 1 else "RGB", (width, height), data[_SHAPE.size :])

@@ -1,0 +1,178 @@
+"""Reads every image once: first the headers, then the pixels, both through the cache."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import PIL
+from PIL import Image
+
+from bitnas.data.cache.fingerprint import fingerprint, pack, unpack, without_false_colour
+from bitnas.data.cache.store import Cache
+from bitnas.data.sources.files import ImageFile
+from bitnas.images.decoding import Header, decode, is_lossy, read_header
+from bitnas.images.picture import DeepPicture, ImageError, Range
+from bitnas.images.preprocessing import Preprocessing, stretch, to_eight_bits, with_channels
+from bitnas.storage import digest, locked, replacing
+from bitnas.threads import map_in_threads
+
+Item = TypeVar("Item")
+Entries = dict[str, bytes]
+
+_LARGEST_AREA = 128 * 128
+_SMALLEST_SIDE = 8
+_BATCH = 256
+_COMMIT_BYTES = 32 * 2**20  # Each commit rewrites much of the index, so they are few.
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    file: ImageFile
+    content_hash: str
+    header: Header
+
+
+@dataclass(frozen=True)
+class Decoded:
+    key: str  # of its pixels and thumbnail in the cache
+    image_id: str
+    pixels_hash: str
+    has_colour: bool
+    is_lossy: bool
+    outline: str  # hex
+
+
+def survey(files: Sequence[ImageFile], cache: Cache) -> list[Surveyed | ImageError]:
+    def work(file: ImageFile) -> tuple[bytes, Entries]:
+        content = file.read()
+        return json.dumps([digest(content), vars(read_header(content))]).encode(), {}
+
+    def parse(file: ImageFile, record: bytes) -> Surveyed:
+        content_hash, header = json.loads(record)
+        return Surveyed(file, content_hash, Header(**header))
+
+    records = _cached(work, files, [file.stamp for file in files], cache)
+    return [
+        record if isinstance(record, ImageError) else parse(file, record)
+        for file, record in zip(files, records, strict=True)
+    ]
+
+
+def choose_rule(headers: Sequence[Header], side: int | None) -> Preprocessing:
+    """The stored size and the value ranges. Channels are settled once the pixels are seen."""
+    aspect = float(np.median([header.width / header.height for header in headers]))
+    area = min(float(np.median([h.width * h.height for h in headers])), _LARGEST_AREA)
+    height = min(round(math.sqrt(area / aspect)), _LARGEST_AREA // _SMALLEST_SIDE)
+    height = max(height, _SMALLEST_SIDE)
+    width = max(min(round(math.sqrt(area * aspect)), _LARGEST_AREA // height), _SMALLEST_SIDE)
+    integers, floats = (
+        _covering_range([h.extremes for h in headers if h.extremes and h.is_float == kind], kind)
+        for kind in (False, True)
+    )
+    return Preprocessing(side or height, side or width, 3, integers, floats)
+
+
+def decode_all(
+    images: Sequence[Surveyed], rule: Preprocessing, cache: Cache
+) -> list[Decoded | ImageError]:
+    """Put each image in the cache at the rule's size."""
+    recipe = digest(PIL.__version__, repr(replace(rule, channels=3)))[:12]
+    keys = [f"{image.content_hash}:{recipe}" for image in images]
+    records = _cached(partial(_decode, rule), list(zip(images, keys, strict=True)), keys, cache)
+    return [
+        record if isinstance(record, ImageError) else Decoded(key, *json.loads(record))
+        for key, record in zip(keys, records, strict=True)
+    ]
+
+
+def thumbnails(images: Sequence[Decoded], cache: Cache) -> list[Image.Image]:
+    return _pictures([f"{image.key}:thumbnail" for image in images], cache)
+
+
+def write_array(images: Sequence[Decoded], rule: Preprocessing, cache: Cache) -> Path:
+    """The images as one .npy, named by its content."""
+    shape = (len(images), rule.height, rule.width, rule.channels)
+    path = cache.folder / f"{digest(repr(shape), *(image.pixels_hash for image in images))}.npy"
+    with locked(path):
+        if not path.exists() or path.stat().st_size <= math.prod(shape):
+            with replacing(path) as file:
+                header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                for start in range(0, len(images), _BATCH):
+                    keys = [f"{image.key}:pixels" for image in images[start : start + _BATCH]]
+                    for picture in _pictures(keys, cache):
+                        file.write(with_channels(picture, rule.channels).tobytes())
+    return path
+
+
+def _pictures(keys: list[str], cache: Cache) -> list[Image.Image]:
+    stored = cache.get(keys)
+    return [unpack(stored[key]) for key in keys]
+
+
+def _decode(rule: Preprocessing, job: tuple[Surveyed, str]) -> tuple[bytes, Entries]:
+    image, key = job
+    content = image.file.read()
+    if digest(content) != image.content_hash:
+        raise ImageError("changed while it was being read")
+    picture = decode(content)
+    full = to_eight_bits(picture, rule)
+    stretched, has_colour = without_false_colour(stretch(full, rule))
+    image_id, thumbnail, outline = fingerprint(full)
+    if isinstance(picture, DeepPicture) and not picture.stated_range:
+        image_id = digest(picture.values.astype("<f4").tobytes())  # The rule must not change it.
+    pixels = pack(stretched)
+    record = [image_id, digest(pixels), has_colour, is_lossy(content), outline.hex()]
+    entries = {f"{key}:pixels": pixels, f"{key}:thumbnail": pack(thumbnail)}
+    return json.dumps(record).encode(), entries
+
+
+def _cached(
+    work: Callable[[Item], tuple[bytes, Entries]],
+    items: Sequence[Item],
+    keys: Sequence[str | None],
+    cache: Cache,
+) -> list[bytes | ImageError]:
+    """Each item's record. `work` makes the missing ones, with any entries to store beside them."""
+
+    def attempt(index: int) -> tuple[int, bytes | ImageError, Entries]:
+        try:
+            return index, *work(items[index])
+        except ImageError as error:
+            return index, ImageError(str(error)), {}  # The traceback would keep the image alive.
+
+    known = cache.get(filter(None, keys))
+    records: dict[int, bytes | ImageError]
+    records = {index: known[key] for index, key in enumerate(keys) if key and key in known}
+    missing = [index for index in range(len(items)) if index not in records]
+    unsaved: Entries = {}
+    unsaved_bytes = 0
+    with closing(map_in_threads(attempt, missing)) as results:
+        for index, record, entries in results:
+            records[index] = record
+            if (key := keys[index]) and isinstance(record, bytes):
+                unsaved |= {key: record, **entries}
+                unsaved_bytes += sum(map(len, entries.values()))
+            if unsaved_bytes > _COMMIT_BYTES:
+                cache.put(unsaved)
+                unsaved, unsaved_bytes = {}, 0
+    cache.put(unsaved)
+    return [records[index] for index in range(len(items))]
+
+
+def _covering_range(extremes: list[Range], is_float: bool) -> Range | None:
+    """The smallest usual range that holds all values, so that new images rarely change it."""
+    if not extremes:
+        return None
+    low, high = min(low for low, _ in extremes), max(high for _, high in extremes)
+    if low < 0:
+        return float(low), float(high if high > low else low + 1)
+    if is_float and high < 16:
+        return 0.0, 1.0 if high == 0 or 0.1 <= high <= 1 else high
+    return 0.0, 4.0 ** max(4, math.ceil(math.log2(high + 1) / 2)) - 1  # 8, 10, 12, ... bits

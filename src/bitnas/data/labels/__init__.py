@@ -1,0 +1,1 @@
+"""Which class, split and group each image has."""

@@ -1,0 +1,1 @@
+"""The files in a folder, zip or .npz, and the rows in a table."""

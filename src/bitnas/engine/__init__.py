@@ -1,0 +1,1 @@
+"""One search, step by step. `run` gives the order."""

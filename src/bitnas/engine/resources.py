@@ -1,0 +1,82 @@
+"""The data, workers and MLflow store that a search, or the many of a comparison, run with."""
+
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bitnas.data.dataset import Dataset
+from bitnas.data.prepare import prepare
+from bitnas.data.versioning import dvc_hash
+from bitnas.engine.folds import with_even_classes
+from bitnas.engine.presets import preset_for
+from bitnas.engine.progress import Observer, Progress
+from bitnas.errors import DISK_FULL, BitnasError
+from bitnas.settings import SearchSettings
+from bitnas.tracking.store import Store, state_folder
+from bitnas.workers.interface import Workers
+from bitnas.workers.local import LocalWorkers
+
+if TYPE_CHECKING:
+    from bitnas.tracking.runs import DataRecord
+
+
+@dataclass(frozen=True)
+class Resources:
+    name: str
+    source: Path
+    dataset: Dataset
+    record: "DataRecord"
+    workers: Workers
+    store: Store
+
+
+def default_name(source: Path) -> str:
+    source = source.resolve()
+    stem = source.name if source.is_dir() else source.stem
+    return re.sub(r"[^\w.-]+", "-", stem).strip("-.")[:80] or "model"
+
+
+@contextmanager
+def open_resources(
+    source: Path, name: str, settings: SearchSettings, observer: Observer
+) -> Iterator[Resources]:
+    preset = preset_for(settings)
+    observer.show(Progress("Reading the images", 0, settings.trials, None, settings.time))
+    try:
+        # Workers take seconds to import torch, so they start before anything else.
+        with start_workers(settings.model_copy(update={"name": name})) as workers:
+            dataset = prepare(source, settings, state=state_folder(), name=name)
+            for line in dataset.audit.lines(with_names=True):
+                observer.say(line)
+            if preset.cut_classes and dataset.audit.test_split == "held out":
+                dataset = replace(dataset, test=with_even_classes(dataset.test))
+            record = _record(source, settings, dataset)
+            yield Resources(name, source, dataset, record, workers, Store.open())
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            problem = "the disk is full. Free some space, then run the same command to resume"
+        elif error.errno in (errno.EACCES, errno.EROFS):
+            problem = f"{error.strerror}: {error.filename}"
+        else:
+            raise
+        raise BitnasError(f"Cannot write under {state_folder()}: {problem}.") from None
+
+
+def start_workers(settings: SearchSettings) -> Workers:
+    if settings.scheduler:
+        from bitnas.workers.cluster import ClusterWorkers
+
+        owner = settings.model_dump_json(exclude={"time", "trials", "device", "workers"})
+        return ClusterWorkers(settings.scheduler, settings.device, owner)
+    return LocalWorkers(settings.workers, settings.device)
+
+
+def _record(source: Path, settings: SearchSettings, dataset: Dataset) -> "DataRecord":
+    from bitnas.tracking.runs import DataRecord  # imports MLflow, which must not delay the workers
+
+    labels = dvc_hash(settings.labels) if settings.labels else None
+    return DataRecord(source.resolve().name, dataset.digest, dvc_hash(source), labels)

@@ -1,0 +1,127 @@
+"""What a search keeps on disk so that it can be resumed: a folder in mlruns/studies/NAME/."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
+
+from bitnas.engine.plan import Budget
+from bitnas.engine.result import SearchResult
+from bitnas.errors import UserError
+from bitnas.storage import replacing
+from bitnas.training.jobs import Trained
+
+FORMAT_VERSION = 1
+_PREDICTIONS = ("rows", "logits")
+
+
+class Round(BaseModel):
+    """One budget's pass from exploring to registering. A larger budget adds a round."""
+
+    budget: Budget
+    training_seconds: float | None = None  # what was left when its first trial could start
+    explored: bool = False
+    finalists: list[int] | None = None  # trial numbers
+    members: int | None = None
+    result: SearchResult | None = None
+
+
+class State(BaseModel):
+    format: int = FORMAT_VERSION
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    spent: float = 0.0
+    folds: int | None = None  # the most that a trial may use; fixed, so that trials compare
+    rounds: list[Round]
+
+
+class SearchFolder:
+    def __init__(self, path: Path, state: State) -> None:
+        self.path = path
+        self.state = state
+        self.journal = path / "journal.log"
+
+    @property
+    def round(self) -> Round:
+        return self.state.rounds[-1]
+
+    def save(self) -> None:
+        self.path.mkdir(exist_ok=True)
+        with replacing(self.path / "state.json") as file:
+            file.write(self.state.model_dump_json().encode())
+
+    def erase(self) -> None:
+        shutil.rmtree(self.path)
+
+    def keep(self, name: str, trained: Trained) -> None:
+        facts = dict(vars(trained))
+        arrays = facts.pop("weights") | {f"scored.{key}": facts.pop(key) for key in _PREDICTIONS}
+        with replacing(self._file(name)) as file:
+            file.write(save(arrays, {"facts": json.dumps(facts)}))
+
+    def kept(self, name: str) -> Trained | None:
+        if not self._file(name).exists():
+            return None
+        with safe_open(self._file(name), "numpy") as file:
+            facts = json.loads(file.metadata()["facts"])
+        arrays = load_file(self._file(name))
+        facts |= {key: arrays.pop(f"scored.{key}") for key in _PREDICTIONS}
+        return Trained(weights=arrays, **facts)
+
+    def discard(self, name: str) -> None:
+        self._file(name).unlink(missing_ok=True)
+
+    def _file(self, name: str) -> Path:
+        return self.path / f"{name}.safetensors"
+
+
+@contextmanager
+def claim(studies: Path, key: str, budget: Budget) -> Iterator[tuple[SearchFolder, Round]]:
+    """Lock the search with this data and these settings that `budget` resumes or extends.
+
+    There is a new one if `budget` is smaller than that of every earlier search.
+    """
+    studies.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(studies / f"{key}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"This search is already running under the name {studies.name}. "
+            "Wait for it, or give this one another --name."
+        ) from None
+    try:
+        folder, chosen = _choose(studies, key, budget)
+        folder.save()
+        yield folder, chosen
+    finally:
+        lock.release()
+
+
+def _choose(studies: Path, key: str, budget: Budget) -> tuple[SearchFolder, Round]:
+    folders = [_read(file) for file in sorted(studies.glob(f"{key}-*/state.json"))]
+    for folder in folders:
+        for known in folder.state.rounds:
+            if known.budget == budget and (known.result or known is folder.round):
+                return folder, known
+    smaller = [folder for folder in folders if budget.covers(folder.round.budget)]
+    if smaller:
+        folder = max(smaller, key=lambda folder: folder.state.spent)
+        folder.state.rounds.append(Round(budget=budget))
+    else:
+        path = studies / f"{key}-{uuid.uuid4().hex[:6]}"
+        folder = SearchFolder(path, State(rounds=[Round(budget=budget)]))
+    return folder, folder.round
+
+
+def _read(file: Path) -> SearchFolder:
+    content = json.loads(file.read_bytes())
+    if content["format"] > FORMAT_VERSION:
+        raise UserError(f"{file.parent} was written by a newer bitnas. Upgrade bitnas.")
+    return SearchFolder(file.parent, State.model_validate(content))
