@@ -25,8 +25,10 @@ import bitnas.samplers
 from benchmarks.problems import PROBLEMS, Problem
 from bitnas.samplers import BUMDASampler, GASampler, ILSSampler, SASampler
 from bitnas.samplers.bumda import BUMDA
+from bitnas.samplers.conditions import UNKNOWN
+from bitnas.samplers.domain import Choice, Domain
 from bitnas.samplers.ga import GA
-from bitnas.samplers.history import UNKNOWN, History
+from bitnas.samplers.history import History
 from bitnas.samplers.ils import ILS
 from bitnas.samplers.sa import SA
 
@@ -68,9 +70,9 @@ def search_at_random(run: Run, budget: int) -> None:
 def search_with_core(core, run: Run, budget: int, *, workers: int = 1, starts=()) -> None:
     """Drive a NumPy core. With several workers, a value arrives `workers` trials after its ask."""
     algorithm, rng = core(seed=run.seed), np.random.default_rng([run.seed, 2])
-    strings = np.full((budget, run.problem.length), UNKNOWN, dtype=np.int8)
+    strings = np.full((budget, run.problem.length), UNKNOWN, dtype=float)
     values = np.full(budget, np.nan)
-    history = History(strings, values, np.arange(budget) < len(starts))
+    history = History.of(Domain([Choice(2)] * run.problem.length), strings, values, len(starts))
     running: deque[tuple[int, float]] = deque()
     for number in range(budget):
         if number < len(starts):
@@ -79,7 +81,7 @@ def search_with_core(core, run: Run, budget: int, *, workers: int = 1, starts=()
             horizon = algorithm.horizon(number)
             seen = history.head(number if horizon is None else horizon)
             strings[number] = algorithm.propose(seen, number, rng)
-        running.append((number, run.evaluate(strings[number])))
+        running.append((number, run.evaluate(strings[number].astype(np.int8))))
         if len(running) == workers:
             finished, value = running.popleft()
             values[finished] = value

@@ -5,21 +5,23 @@ import math
 import numpy as np
 import pytest
 
-from bitnas.samplers import bumda, sa
+from bitnas.samplers import bumda, marginals, sa
+from bitnas.samplers.domain import Choice, Domain, Number
 from bitnas.samplers.ga import GA
 from bitnas.samplers.history import History
 from bitnas.samplers.ils import ILS
-from bitnas.samplers.smoothing import Smoother, normal_scores
+from bitnas.samplers.kernel import Matern, fit
+from bitnas.samplers.smoothing import Smoother, gap_scores, normal_scores
 
 
 def history(*trials, enqueued=0):
-    strings = np.array([list(map(int, string)) for string, _ in trials], dtype=np.int8)
+    strings = np.array([list(map(int, string)) for string, _ in trials], dtype=float)
     values = np.array([value for _, value in trials], dtype=float)
-    return History(strings, values, np.arange(len(trials)) < enqueued)
+    return History.of(Domain([Choice(2)] * strings.shape[1]), strings, values, enqueued)
 
 
 def text(strings):
-    return {"".join(map(str, string)) for string in strings}
+    return {"".join(map(str, string)) for string in strings.astype(int)}
 
 
 def draws(algorithm, past, count=100):
@@ -32,7 +34,7 @@ FIRST = [("110", 4), ("100", 3), ("010", 2), ("000", 1)]
 
 def test_bumda_mean_and_variance():
     past = history(*FIRST)
-    mu, v = bumda.estimate(past.strings, past.values)  # Weights 4, 3, 2, 1.
+    mu, v = bumda.estimate(past.points, past.values)  # Weights 4, 3, 2, 1.
     assert mu == pytest.approx([0.7, 0.6, 0])
     assert v == pytest.approx([(7 * 0.09 + 3 * 0.49) / 11, (6 * 0.16 + 4 * 0.36) / 11, 0])
 
@@ -65,16 +67,67 @@ def test_bumda_repeats_the_best_once_the_variance_is_gone():
 
 
 def test_default_bumda_weights_are_boltzmanns_and_no_bit_freezes():
-    x = history(("1100000000", 0), ("1000000000", 0)).strings
-    g = np.array([math.log(3) / bumda.BETA, 0])  # Weights 3 to 1; the floor is 1.5 / 10.
-    assert bumda.boltzmann_marginals(x, g)[:3] == pytest.approx([0.85, 0.15 + 0.7 * 0.75, 0.15])
+    past = history(("1100000000", 0), ("1000000000", 0))
+    g = np.array([math.log(3) / marginals.BETA, 0])  # Weights 3 to 1; the floor is 1.5 / 10.
+    model = marginals.Marginals.estimate(past.domain, past.points, g, past.absent)
+    assert model.chances[:3] == pytest.approx([0.85, 0.15 + 0.7 * 0.75, 0.15])
+
+
+def test_default_bumda_has_a_normal_for_each_number_and_a_chance_for_each_category():
+    domain = Domain([Number(0, 1), Number(0, 1), Choice(3)])
+    points, g = np.array([[0.2, 0.9, 2], [0.6, 0.1, 0]]), np.array([math.log(3) / 3, 0])
+    absent = np.array([[False, True, False], [False] * 3])
+    model = marginals.Marginals.estimate(domain, points, g, absent)
+    assert model.mean[:2] == pytest.approx([0.3, 0.1])
+    assert model.deviation[:2] ** 2 - 0.04**2 == pytest.approx([0.03, 0], abs=1e-6)
+    drawn = model.draw(4000, np.random.default_rng(0))[:, 2].astype(int)
+    assert np.bincount(drawn) / 4000 == pytest.approx(np.array([7, 4, 13]) / 24, abs=0.02)
+
+
+def test_faithful_bumda_draws_a_float_from_the_published_normal():
+    past = History.of(Domain([Number(0, 1)]), np.array([[0.4], [0.6]]), np.array([3.0, 1.0]))
+    drawn = draws(bumda.BUMDA(faithful=True, population=2), past, 1000)
+    assert drawn.mean() == pytest.approx(0.45, abs=0.01)  # Weights 3 and 1.
+    assert drawn.var() == pytest.approx((3 * 0.05**2 + 0.15**2) / 5, rel=0.12)
+
+
+def test_the_kernels_gradient_is_that_of_the_likelihood():
+    rng = np.random.default_rng(0)
+    x, scores, logs = rng.random((12, 3)), rng.normal(size=12), rng.normal(size=5)
+
+    def kernel(logs):
+        return Matern(np.exp(logs[:3]), *np.exp(logs[3:]))
+
+    def likelihood(logs):
+        covariance = kernel(logs)(x, x) + kernel(logs).noise * np.eye(12)
+        return (
+            -(scores @ np.linalg.solve(covariance, scores) + np.linalg.slogdet(covariance)[1]) / 2
+        )
+
+    slopes = [(likelihood(logs + h) - likelihood(logs - h)) / 2e-5 for h in 1e-5 * np.eye(5)]
+    assert kernel(logs).gradient(x, scores) == pytest.approx(slopes, rel=1e-4)
+
+
+def test_the_fitted_kernel_finds_what_matters_and_how_noisy_it_is():
+    rng, domain = np.random.default_rng(0), Domain([Number(0, 1)] * 2)
+    x = rng.random((60, 2))
+    clean, noisy = (fit(domain, x, np.sin(6 * x[:, 0]) + rng.normal(0, s, 60)) for s in (0, 0.5))
+    assert clean.weights[0] > 10 * clean.weights[1]
+    assert clean.noise < 0.001 and 0.12 < noisy.noise < 0.5
+
+
+def test_gap_scores_ignore_scale_and_survive_a_common_penalty():
+    values = np.array([4.0, 3, 1, 0, *[-1e300] * 9])
+    scores = gap_scores(values)
+    assert np.all(np.diff(scores[:5]) < -0.1)
+    assert gap_scores(1e-9 * values + 1e-7) == pytest.approx(scores)
 
 
 def test_smoother_shrinks_scores_and_doubts_far_strings():
     smoother = Smoother(history(("11", 7), ("00", 3)))
     contrast = 1 - math.exp(-2)
     assert smoother.scores == pytest.approx(np.array([1, -1]) * contrast / (contrast + 0.1))
-    mean, deviation = smoother.predict(np.array([[1, 1], [1, 0]], dtype=np.int8))
+    mean, deviation = smoother.predict(np.array([[1, 1], [1, 0]], dtype=float))
     assert mean == pytest.approx([smoother.scores[0], 0])
     assert deviation[0] < deviation[1]
     assert normal_scores(np.array([5, 1e300, 5, 1e300])) == pytest.approx([-1, 1, -1, 1])
@@ -115,3 +168,13 @@ def test_ils_takes_the_first_improvement_and_kicks_the_best_at_an_optimum():
     assert text(draws(ILS(faithful=True), history(*stuck))) == {"0011", "1111", "1001", "1010"}
     kicked = history(*stuck, ("1111", -5))
     assert text(draws(ILS(faithful=True), kicked)) == {"0111", "1011", "1101", "1110"}
+
+
+def test_ils_shortens_its_step_at_an_optimum_but_leaves_a_plateau():
+    def left(*values):
+        points = np.array([[0.5], [0.25], [0.75], [-1]])
+        past = History.of(Domain([Number(0, 1)]), points, np.array([*values, math.nan]))
+        return np.ravel(ILS().neighbours_left(past)).tolist()
+
+    assert left(2, 1, 1) == pytest.approx([0.4, 0.6])
+    assert left(1, 1, 1) == []

@@ -1,6 +1,7 @@
 """The samplers as an Optuna user meets them."""
 
 import copy
+import hashlib
 import json
 import math
 import subprocess
@@ -10,13 +11,11 @@ from functools import partial
 import numpy as np
 import optuna
 import pytest
-from optuna.distributions import CategoricalDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.testing import pytest_samplers
 from optuna.trial import TrialState
 
 from bitnas.samplers import BUMDASampler, GASampler, ILSSampler, SASampler
-from bitnas.samplers.encoding import Encoding
 
 KINDS = [BUMDASampler, GASampler, SASampler, ILSSampler]
 FORMS = {
@@ -76,20 +75,11 @@ def test_a_small_space_is_exhausted_before_any_repeat(make):
 @every_default
 def test_integers_categories_and_conditional_parameters_are_optimised(make):
     def objective(trial):
-        trial.suggest_float("ignored", 0, 1)
         if trial.suggest_categorical("kind", ["a", "b", "c"]) != "c":
             return 100
         return abs(trial.suggest_int("size", 1, 50, log=True) - 37)
 
     assert run(make(0), objective, 70, direction="minimize").best_value <= 1
-
-
-def test_every_code_decodes_to_a_value_that_encodes_back():
-    space = {"a": IntDistribution(-3, 9, step=3), "b": CategoricalDistribution("xyz")}
-    encoding = Encoding(space | {"c": IntDistribution(1, 10**9, log=True)})
-    codes = np.random.default_rng(0).integers(0, 2, (300, encoding.length), dtype=np.int8)
-    for code in encoding.repair(codes):
-        assert np.array_equal(encoding.encode(encoding.decode(code)), code)
 
 
 @pytest.mark.parametrize("kind", [BUMDASampler, GASampler])
@@ -222,6 +212,54 @@ def test_bit_probabilities_move_towards_the_optimum():
     assert len(generations) == 4
     assert first == {f"b{bit}": 0.5 for bit in range(12)}
     assert 0.7 < np.mean(list(last.values())) < 1
+
+
+@pytest.mark.parametrize("options", [{}, {"faithful": True}, {"population": 4}])
+def test_bit_probabilities_on_the_class_use_the_settings_of_the_study(options):
+    def objective(trial):
+        trial.suggest_categorical("a", ["x", "y", "z"])
+        return trial.suggest_float("ax", 0, 1) + ones(trial, 2)
+
+    sampler, storage = BUMDASampler(0, **options), optuna.storages.InMemoryStorage()
+    study = run(sampler, objective, 25, storage=storage)
+    expected = sampler.bit_probabilities(study)
+    assert list(expected[-1]) == ["b0", "b1"] and sum(expected[-1].values()) > 1.4
+    loaded = optuna.load_study(study_name=study.study_name, storage=storage)
+    assert BUMDASampler.bit_probabilities(study) == expected
+    assert BUMDASampler.bit_probabilities(loaded) == sampler.bit_probabilities(loaded) == expected
+    assert BUMDASampler.bit_probabilities(optuna.create_study()) == []
+
+
+# What version 0.1.0 gives. A stored search must go on as it would have.
+BINARY_DIGESTS = {
+    "BUMDASampler-False": "bf56feb26c20",
+    "BUMDASampler-True": "63b116d74405",
+    "GASampler-False": "923572132b2f",
+    "GASampler-True": "e8dbc3842b3e",
+    "SASampler-False": "39ec85b586b9",
+    "SASampler-True": "7293a8312026",
+    "ILSSampler-False": "034708f7ff4a",
+    "ILSSampler-True": "6e5f8c015486",
+}
+
+
+def binary_digest(make):
+    weights = np.random.default_rng(0).integers(-999, 999, (14, 14))
+
+    def objective(trial):
+        bits = [trial.suggest_categorical(f"c{bit}", (0, 1)) for bit in range(8)]
+        if trial.number % 13 == 5:
+            raise optuna.TrialPruned
+        bits += [trial.suggest_int(f"i{bit}", 0, 1) for bit in range(5)]
+        bits.append(bits[0] and trial.suggest_int("conditional", 0, 1))
+        return float(bits @ weights @ bits)
+
+    return hashlib.sha256(repr(strings(run(make(7), objective, 90))).encode()).hexdigest()[:12]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_binary_spaces_get_the_very_trials_of_the_first_release(form):
+    assert binary_digest(FORMS[form]) == BINARY_DIGESTS[form]
 
 
 @pytest.mark.parametrize("options", [{"seed": -1}, {"population": 1}])

@@ -11,7 +11,7 @@ from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from bitnas.samplers.algorithm import Algorithm
-from bitnas.samplers.encoding import Encoding, levels
+from bitnas.samplers.encoding import Encoding, choices, passed_bound
 from bitnas.samplers.history import History
 from bitnas.samplers.reader import PROPOSAL, TrialReader
 
@@ -20,7 +20,7 @@ _READING = threading.Lock()  # Not an attribute, which would stop a sampler from
 
 
 class BitSampler(BaseSampler):
-    """Runs an Algorithm on a study's integer and categorical parameters.
+    """Runs an Algorithm on a study's parameters.
 
     Every random number comes from the seed and the trial's number, and all else from the study.
     """
@@ -75,10 +75,13 @@ class BitSampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        """Uniform, for floats and for any parameter that the algorithm has yet to see."""
+        """Uniform for a new parameter. A proposal outside this trial's range takes its end."""
         self._raise_error_if_multi_objective(study)
+        proposed = trial.system_attrs.get(PROPOSAL, {}).get(param_name)
+        if (bound := passed_bound(param_distribution, proposed)) is not None:
+            return bound
         rng = random.Random(f"{self._algorithm.seed}/{trial.number}/{param_name}")
-        if values := levels(param_distribution):
+        if values := choices(param_distribution):
             return param_distribution.to_external_repr(rng.choice(values))
         fallback = RandomSampler(seed=rng.getrandbits(32))
         return fallback.sample_independent(study, trial, param_name, param_distribution)
@@ -95,10 +98,10 @@ def _all_trials(study: Study) -> list[FrozenTrial]:
     return study._storage.get_all_trials(study._study_id, deepcopy=False)
 
 
-def _claim(study: Study, trial: FrozenTrial, proposal: dict[str, int]) -> bool:
+def _claim(study: Study, trial: FrozenTrial, proposal: dict[str, float]) -> bool:
     """Record a proposal, and say whether it is this trial's alone.
 
-    Of two processes that pick one string at the same moment, at least one sees the other.
+    Of two processes that pick one point at the same moment, at least one sees the other.
     """
     study._storage.set_trial_system_attr(trial._trial_id, PROPOSAL, proposal)
     others = (other for other in _all_trials(study) if other.number != trial.number)

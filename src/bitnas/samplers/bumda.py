@@ -7,14 +7,14 @@ import numpy as np
 from numpy.random import Generator
 
 from bitnas.samplers.algorithm import Algorithm
-from bitnas.samplers.history import Bits, Floats, History, Rows
+from bitnas.samplers.domain import Floats, Points
+from bitnas.samplers.history import History, Rows
+from bitnas.samplers.marginals import Marginals
 from bitnas.samplers.smoothing import Smoother
 
 MIN_VARIANCE = 5e-5
 
 # The default form.
-BETA = 3.0  # The inverse temperature, for scores of standard deviation 1.
-FLIPS = 1.5  # How many bits a draw changes, on average, once the model has converged.
 DRAWS = 128
 OPTIMISM = 2.0  # The standard deviations by which a draw's uncertainty counts in its favour.
 
@@ -33,7 +33,7 @@ def truncate(history: History, population: int) -> Rows:
     return selected
 
 
-def estimate(x: Bits, g: Floats) -> tuple[Floats, Floats]:
+def estimate(x: Floats, g: Floats) -> tuple[Floats, Floats]:
     """Line 6: the mean and variance of the normal nearest to the Boltzmann distribution."""
     g_bar = g - g.min() + 1
     mu = g_bar @ x / g_bar.sum()
@@ -41,45 +41,50 @@ def estimate(x: Bits, g: Floats) -> tuple[Floats, Floats]:
     return mu, v
 
 
-def boltzmann_marginals(x: Bits, g: Floats) -> Floats:
-    """Line 6's mean with the Boltzmann weights themselves, kept off 0 and 1 so no bit freezes."""
-    weights = np.exp(BETA * (g - g.max()))
-    mu = weights @ x / weights.sum()
-    floor = min(FLIPS / x.shape[1], 0.25)
-    marginals: Floats = floor + (1 - 2 * floor) * mu
-    return marginals
+def _marginals(history: History, smoother: Smoother) -> Marginals:
+    points, absent = history.points[smoother.rows], history.absent[smoother.rows]
+    return Marginals.estimate(history.domain, points, smoother.scores, absent)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BUMDA(Algorithm):
     population: int = 10
 
-    def published(self, history: History, number: int, rng: Generator) -> Bits:
+    def published(self, history: History, number: int, rng: Generator) -> Points:
         mu, v = self._normal(history)
         has_stopped = v.max() <= MIN_VARIANCE  # Line 2: from here on there is only I*.
         if has_stopped or number % self.population == 0:  # Line 7: the elite, and N - 1 draws.
             return history.elite
-        return (rng.normal(mu, np.sqrt(v)) >= 0.5).astype(np.int8)
+        return history.domain.nearest(rng.normal(mu, np.sqrt(v))[None]).ravel()
 
-    def mended(self, history: History, rng: Generator) -> Bits:
+    def mended(self, history: History, rng: Generator) -> Points:
         """Estimate the model again after every trial, and spend the next on its best draw."""
         smoother = Smoother(history)
-        marginals = boltzmann_marginals(smoother.strings, smoother.scores)
-        draws = history.repair((rng.random((DRAWS, history.length)) < marginals).astype(np.int8))
-        mean, deviation = smoother.predict(draws)
-        return draws[np.argsort(-(mean + OPTIMISM * deviation), kind="stable")]
+        model = _marginals(history, smoother)
+
+        def promise(draws: Points) -> Floats:
+            mean, deviation = smoother.predict(draws)
+            return mean + OPTIMISM * deviation
+
+        draws = model.draw(DRAWS if history.domain.is_binary else DRAWS // 2, rng)
+        promises = promise(draws)
+        if not history.domain.is_binary:
+            # Numbers need precision, so the other half of the draws look closely at the best.
+            closer = model.narrowed_to(draws[promises.argmax()]).draw(DRAWS // 2, rng)
+            draws, promises = np.vstack([draws, closer]), np.append(promises, promise(closer))
+        return draws[np.argsort(-promises, kind="stable")]
 
     def probabilities(self, history: History) -> Floats:
-        """The chance of a 1 at each position, in the next draw from the model."""
+        """Each bit's chance of a 1, in the next draw from the model."""
+        bits = np.searchsorted(history.domain.owners, history.domain.bits)
         if self.is_starting(history, len(history.values)):
-            return np.full(history.length, 0.5)
+            return np.full(len(bits), 0.5)
         if not self.faithful:
-            smoother = Smoother(history)
-            return boltzmann_marginals(smoother.strings, smoother.scores)
+            return _marginals(history, Smoother(history)).chances[bits]
         mu, v = self._normal(history)
         with np.errstate(divide="ignore"):
-            return np.array([erfc(z) / 2 for z in (0.5 - mu) / np.sqrt(2 * v)])
+            return np.array([erfc(z) / 2 for z in (0.5 - mu[bits]) / np.sqrt(2 * v[bits])])
 
     def _normal(self, history: History) -> tuple[Floats, Floats]:
         selected = truncate(history, self.population)
-        return estimate(history.strings[selected], history.values[selected])
+        return estimate(history.domain.one_hot(history.points[selected]), history.values[selected])

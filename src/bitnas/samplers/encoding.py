@@ -1,89 +1,88 @@
-"""Optuna's integer and categorical parameters as one bit string."""
+"""Optuna's parameters as the columns of a point."""
 
-from bisect import bisect_left
+import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from decimal import Decimal
 
 import numpy as np
-from numpy.typing import NDArray
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
 
-from bitnas.samplers.history import UNKNOWN, Bits
+from bitnas.samplers.conditions import UNKNOWN
+from bitnas.samplers.domain import Choice, Domain, Number, Points
 
-_LOG_LEVELS = 1024
-_EXACT_INTEGERS = 2**53  # Optuna stores every parameter as a float.
+Numerical = FloatDistribution | IntDistribution
 
 
-def levels(distribution: BaseDistribution) -> Sequence[int]:
-    """The values, as Optuna stores them, that bits can stand for. Empty for floats."""
+def choices(distribution: BaseDistribution) -> Sequence[float]:
+    """A category's or a bit's values, as Optuna stores them. Empty for any other number."""
     if isinstance(distribution, CategoricalDistribution):
         return range(len(distribution.choices))
-    if not isinstance(distribution, IntDistribution):
-        return ()
-    if max(-distribution.low, distribution.high) > _EXACT_INTEGERS:
-        return ()
-    if distribution.log:
-        return _log_levels(distribution.low, distribution.high)
-    return range(distribution.low, distribution.high + 1, distribution.step)
+    if isinstance(distribution, Numerical) and _count(distribution) == 2:
+        return distribution.low, distribution.high
+    return ()
 
 
-@lru_cache(maxsize=256)
-def _log_levels(low: int, high: int) -> list[int]:
-    return sorted({round(value) for value in np.geomspace(low, high, _LOG_LEVELS).tolist()})
+def widest(first: BaseDistribution, second: BaseDistribution) -> BaseDistribution:
+    """One distribution for a parameter whose range has changed: both ranges together, if they
+    have the same steps, and otherwise the one with more values."""
+    if not (isinstance(first, Numerical) and isinstance(second, Numerical)):
+        return first  # Optuna refuses a change of choices.
+    low, high = min(first.low, second.low), max(first.high, second.high)
+    if first.step is None or second.step is None:
+        return FloatDistribution(low, high, log=first.log)
+    gap = Decimal(str(first.low)) - Decimal(str(second.low))
+    if first.step == second.step and not math.remainder(gap / Decimal(str(first.step)), 1):
+        if isinstance(first, IntDistribution):
+            return IntDistribution(int(low), int(high), first.log, first.step)
+        return FloatDistribution(low, high, step=first.step)
+    return max(first, second, key=lambda distribution: (_count(distribution), repr(distribution)))
 
 
-class Gene:
-    """One parameter in Gray code, so that values next to each other are one flip apart."""
+def passed_bound(distribution: BaseDistribution, value: float | None) -> float | None:
+    """The end of a number's range that the value lies beyond, if there is one."""
+    if value is None or not isinstance(distribution, Numerical):
+        return None
+    nearest = min(max(value, distribution.low), distribution.high)
+    return None if nearest == value else nearest
 
-    def __init__(self, distribution: BaseDistribution, start: int) -> None:
-        self.levels = levels(distribution)
-        self.width = (len(self.levels) - 1).bit_length()
-        self.span = slice(start, start + self.width)
-        self._place_values = 1 << np.arange(self.width)[::-1]
 
-    def encode(self, value: float) -> list[int]:
-        index = min(bisect_left(self.levels, value), len(self.levels) - 1)
-        gray = index ^ (index >> 1)
-        return [(gray >> place) & 1 for place in reversed(range(self.width))]
+def _count(distribution: Numerical) -> float:
+    if distribution.step is None:
+        return math.inf
+    return round((distribution.high - distribution.low) / distribution.step) + 1
 
-    def index(self, strings: Bits) -> NDArray[np.int64]:
-        binary = np.bitwise_xor.accumulate(strings[..., self.span], axis=-1)
-        return np.asarray(binary @ self._place_values)
+
+def _column(distribution: BaseDistribution) -> Choice | Number:
+    if values := choices(distribution):
+        return Choice(len(values))
+    assert isinstance(distribution, Numerical)
+    return Number(distribution.low, distribution.high, distribution.step or 0, distribution.log)
 
 
 class Encoding:
-    """The genes of a search space, in the order of their names."""
+    """A search space's parameters, in the order of their names."""
 
     def __init__(self, space: Mapping[str, BaseDistribution]) -> None:
         self.space = dict(sorted(space.items()))
-        self.genes: dict[str, Gene] = {}
-        self.length = 0
-        for name, distribution in self.space.items():
-            self.genes[name] = Gene(distribution, self.length)
-            self.length += self.genes[name].width
-        self._with_spare_codes = [
-            gene for gene in self.genes.values() if len(gene.levels) < 2**gene.width
-        ]
+        self.domain = Domain([_column(distribution) for distribution in self.space.values()])
+        self._choices = [choices(distribution) for distribution in self.space.values()]
+        self._second = np.array([values[1] for values in self._choices if len(values) == 2])
 
-    def encode(self, stored: Mapping[str, float]) -> Bits:
-        bits: list[int] = []
-        for name, gene in self.genes.items():
-            bits += gene.encode(stored[name]) if name in stored else [UNKNOWN] * gene.width
-        return np.array(bits, dtype=np.int8)
+    def encode(self, stored: Mapping[str, float]) -> Points:
+        point = np.array([stored.get(name, np.nan) for name in self.space], dtype=float)
+        missing, bits, numbers = np.isnan(point), self.domain.bits, self.domain.numbers
+        point[bits] = point[bits] >= self._second
+        point[numbers] = self.domain.places(point[numbers])
+        return np.where(missing, UNKNOWN, point)
 
-    def decode(self, string: Bits) -> dict[str, int]:
-        return {name: gene.levels[int(gene.index(string))] for name, gene in self.genes.items()}
-
-    def repair(self, strings: Bits) -> Bits:
-        """Clear the top bit of each code past the last level, which mirrors it into range."""
-        repaired = strings.copy()
-        for gene in self._with_spare_codes:
-            repaired[gene.index(strings) >= len(gene.levels), gene.span.start] = 0
-        return repaired
-
-    def bit_names(self) -> list[str]:
-        return [
-            name if gene.width == 1 else f"{name}[{place}]"
-            for name, gene in self.genes.items()
-            for place in range(gene.width)
-        ]
+    def decode(self, point: Points) -> dict[str, float]:
+        numbers = iter(self.domain.values(point[self.domain.numbers]).tolist())
+        return {
+            name: values[int(place)] if values else next(numbers)
+            for name, values, place in zip(self.space, self._choices, point.tolist(), strict=True)
+        }

@@ -1,44 +1,39 @@
-"""All that an algorithm knows: the strings tried so far, and how they scored."""
+"""All that an algorithm knows: the points tried so far, and how they scored."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-Bits = NDArray[np.int8]
-Floats = NDArray[np.float64]
+from bitnas.samplers.conditions import Conditions
+from bitnas.samplers.domain import Domain, Floats, Mask, Points
+
 Rows = NDArray[np.intp]
 
-UNKNOWN = -1
+LARGEST_VALUE = 1e300  # Stands in for infinity, and leaves room for sums.
 _ESCAPE_DRAWS = 256
-
-
-def keys(strings: Bits) -> list[bytes]:
-    """Each row as something hashable."""
-    rows = np.ascontiguousarray(strings).view(f"V{strings.shape[1]}")
-    return list(rows.ravel().tolist())
-
-
-def flip(strings: Bits, rate: float | Floats, rng: Generator) -> Bits:
-    return strings ^ (rng.random(strings.shape) < rate).astype(np.int8)
 
 
 @dataclass(frozen=True)
 class History:
     """One row a trial, in the order of asking."""
 
-    strings: Bits  # A row without a value may hold UNKNOWN.
+    domain: Domain
+    points: Points  # A row without a value may hold UNKNOWN.
     values: Floats  # Greater is better. NaN while running, and if failed or pruned.
-    enqueued: NDArray[np.bool_]
-    # Maps each row that codes for nothing, such as the fourth of three choices, to one that does.
-    repair: Callable[[Bits], Bits] = np.asarray
+    enqueued: Mask
+    dropped: Mask  # Failed or pruned.
+    absent: Mask  # For each point, the parameters that its trial was never asked for.
 
-    @property
-    def length(self) -> int:
-        return int(self.strings.shape[1])
+    @classmethod
+    def of(cls, domain: Domain, points: Points, values: Floats, enqueued: int = 0) -> "History":
+        """The history of trials that all have every parameter, and never fail."""
+        rows = np.arange(len(values))
+        return cls(domain, points, values, rows < enqueued, rows < 0, np.zeros(points.shape, bool))
 
     @cached_property
     def ranking(self) -> Rows:
@@ -48,12 +43,23 @@ class History:
         return scored[np.argsort(self.values[scored], kind="stable")[::-1]]
 
     @property
-    def elite(self) -> Bits:
-        return self.strings[int(self.ranking[0])].copy()  # type: ignore[no-any-return]
+    def elite(self) -> Points:
+        return self.points[int(self.ranking[0])].copy()  # type: ignore[no-any-return]
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        # A bit string is searched whole, as in the paper.
+        rows = self.ranking[:0] if self.domain.is_binary else self.ranking
+        return Conditions(self.domain, self.points[rows], self.absent[rows])
 
     def head(self, count: int) -> "History":
-        return History(
-            self.strings[:count], self.values[:count], self.enqueued[:count], self.repair
+        return self._map(lambda rows: rows[:count])
+
+    def padded(self, count: int) -> "History":
+        """A copy with `count` rows, of which the new ones are to be filled in."""
+        added = count - len(self.values)
+        return self._map(
+            lambda rows: np.concatenate([rows, np.zeros((added, *rows.shape[1:]), rows.dtype)])
         )
 
     def generations(self, size: int) -> list[Rows]:
@@ -61,26 +67,30 @@ class History:
         rows = self.ranking[np.argsort(self.ranking // size, kind="stable")]
         return np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1) if len(rows) else []
 
-    def neighbours(self, string: Bits) -> Bits:
-        """Every string one flip away."""
-        flipped = self.repair(string ^ np.eye(self.length, dtype=np.int8))
-        return flipped[np.any(flipped != string, axis=1)]
+    def keys(self, points: Points) -> list[bytes]:
+        """Something hashable for each point, the same for points that make the same trial."""
+        # Single precision forgives the rounding on the way to a parameter's value and back.
+        rows = np.ascontiguousarray(self.conditions.blank(points), dtype=np.float32)
+        return list(rows.view(f"V{4 * self.domain.length}").ravel().tolist())
 
-    def untried(self, candidates: Bits, rng: Generator) -> Bits:
+    def untried(self, candidates: Points, rng: Generator) -> Points:
         """The candidates that no trial has taken, in order. If there is none, ever wider
-        mutations of the first; it is repeated only when even uniform draws find nothing new."""
+        mutations of the first; it is repeated only when even the widest find nothing new."""
         fresh = self._without_repeats(candidates)
         if not len(fresh):
-            rates = np.geomspace(0.5 / self.length, 0.5, _ESCAPE_DRAWS)
+            rates = np.geomspace(0.5 / self.domain.length, 0.5, _ESCAPE_DRAWS)
             rates = np.concatenate([rates, np.full(_ESCAPE_DRAWS, 0.5)])[:, None]
-            mutants = flip(np.tile(candidates[0], (len(rates), 1)), rates, rng)
+            mutants = self.domain.mutate(np.tile(candidates[0], (len(rates), 1)), rates, rng)
             fresh = self._without_repeats(mutants)
         return fresh if len(fresh) else candidates[:1]
 
-    def _without_repeats(self, candidates: Bits) -> Bits:
-        candidates = self.repair(candidates)
-        return candidates[[key not in self._tried for key in keys(candidates)]]
+    def _map(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "History":
+        arrays = self.points, self.values, self.enqueued, self.dropped, self.absent
+        return History(self.domain, *map(change, arrays))
+
+    def _without_repeats(self, candidates: Points) -> Points:
+        return candidates[[key not in self._tried for key in self.keys(candidates)]]
 
     @cached_property
     def _tried(self) -> set[bytes]:
-        return set(keys(self.strings))
+        return set(self.keys(self.points))

@@ -1,4 +1,4 @@
-"""Simulated annealing with one-bit moves and Metropolis acceptance."""
+"""Simulated annealing with moves of one parameter, and Metropolis acceptance."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from bitnas.samplers.algorithm import Algorithm
-from bitnas.samplers.history import Bits, History
+from bitnas.samplers.conditions import UNKNOWN
+from bitnas.samplers.domain import Points
+from bitnas.samplers.history import LARGEST_VALUE, History
 
 T_START = 50.0
 T_END = 0.0014
@@ -31,12 +33,15 @@ def accepts(change: float, temperature: float, luck: float) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class SA(Algorithm):
-    def published(self, history: History, number: int, rng: Generator) -> Bits:
-        move: Bits = self.mended(history, rng)[0]
+    def published(self, history: History, number: int, rng: Generator) -> Points:
+        move: Points = self.mended(history, rng)[0]
         return move
 
-    def mended(self, history: History, rng: Generator) -> Bits:
-        return rng.permutation(history.neighbours(history.strings[self.current(history)]))
+    def mended(self, history: History, rng: Generator) -> Points:
+        point = history.points[[self.current(history)]]
+        columns = rng.permutation(np.flatnonzero(history.conditions.blank(point) != UNKNOWN))
+        one_each = columns[:, None] == np.arange(history.domain.length)
+        return history.domain.change(point.repeat(len(columns), axis=0), one_each, rng)
 
     def luck(self, count: int) -> list[float]:
         """Each trial's uniform draw in (0, 1], the same in every replay."""
@@ -54,6 +59,8 @@ class SA(Algorithm):
                 t = temperature(move)
             elif history.enqueued[move] or not change:
                 t = 0  # Of several enqueued starts, the chain takes the best.
+            elif abs(change) >= LARGEST_VALUE and not history.domain.is_binary:
+                t = 0  # One diverged trial would keep the chain hot for good.
             else:
                 log_changes, changes = log_changes + math.log(abs(change)), changes + 1
                 typical = math.exp(log_changes / changes)  # A geometric mean shrugs off outliers.
