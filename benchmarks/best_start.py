@@ -27,7 +27,7 @@ def run(split, seconds, seed, search):
         STARTS[start], part.labels, (Fold(rows, rows[:0]),), ENDLESS, seed, seconds, threads=CORES
     )
     with LocalWorkers(1, "cpu") as workers:
-        trained = workers.submit(tasks.run_job, workers.share(part), job).result()
+        trained = workers.submit(tasks.run_job, workers.share(part.path), job).result()
 
     _, height, width, channels = test.images.shape
     network = Network(job.design, Shape(channels, height, width))

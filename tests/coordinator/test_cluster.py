@@ -7,8 +7,11 @@ from contextlib import ExitStack
 import pytest
 
 import bitnas
+from bitnas.engine import resources
+from bitnas.engine.resources import start_workers
+from bitnas.workers import launcher
 from tests.searches import Running, check_whole, finished_trials, wait_until
-from tests.support import free_port, run_bitnas
+from tests.support import free_port
 
 distributed = pytest.importorskip("distributed")
 
@@ -48,7 +51,7 @@ def outcomes(project, name):
     return [(trial["bits"], trial["fitness"], trial["loss_curve"]) for trial in trials]
 
 
-def test_the_papers_result_is_the_same_on_any_workers(project, search, dask):
+def test_the_papers_result_is_the_same_on_any_workers(project, search, dask, monkeypatch):
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
     dask("scheduler", "--port", port)
@@ -62,8 +65,12 @@ def test_the_papers_result_is_the_same_on_any_workers(project, search, dask):
         run.finish()
     check_whole(project, "cluster", trials=14)
 
-    run_bitnas("search", "data", *OPTIONS, "--name", "one", "--workers", 1, cwd=project)
-    search(name="two", **{option.replace("-", "_"): value for option, value in PAPER.items()})
+    options = {option.replace("-", "_"): value for option, value in PAPER.items()}
+    search(name="two", **options)
+    # One worker, started as on macOS and Windows.
+    monkeypatch.setattr(launcher, "START_METHOD", "spawn")
+    monkeypatch.setattr(resources, "start_workers", start_workers)
+    bitnas.search("data", name="one", workers=1, **options)
     assert outcomes(project, "cluster") == outcomes(project, "one") == outcomes(project, "two")
     assert len({bitnas.load(name).graph for name in ("cluster", "one", "two")}) == 1
 

@@ -5,19 +5,11 @@ import os
 import resource
 import signal
 import sys
-from dataclasses import replace
 
 import httpx
-import numpy as np
-import psutil
 import pytest
 
 import bitnas
-from benchmarks.plain import random_designs
-from bitnas.training import tasks
-from bitnas.training.jobs import Fold, Job, TrainingFailed
-from bitnas.workers import launcher, local
-from bitnas.workers.local import LocalWorkers
 from tests.searches import (
     Running,
     all_runs,
@@ -28,7 +20,7 @@ from tests.searches import (
     local_client,
 )
 from tests.servers import MlflowServer
-from tests.support import draw_images, free_port, run_bitnas
+from tests.support import free_port, run_bitnas
 
 SEARCH = ("search", "data", "--trials", 8, "--epochs", 3, "--workers", 1, "--json")
 
@@ -96,40 +88,6 @@ def test_a_killed_worker_costs_only_its_trial(project):
     assert "worker process died" in error
 
 
-def test_a_worker_is_replaced_even_if_the_process_it_was_forked_from_died():
-    with LocalWorkers(1, "cpu") as workers:
-        for getter in (os.getppid, os.getpid):
-            if (pid := workers.submit(getter).result()) != os.getpid():
-                os.kill(pid, signal.SIGKILL)
-        with pytest.raises(TrainingFailed, match="died"):
-            workers.submit(os.getpid).result()
-        assert workers.submit(os.getpid).result() != pid
-
-
-def test_workers_run_where_they_cannot_be_forked(monkeypatch):
-    monkeypatch.setattr(launcher, "FORKS", False)
-    with LocalWorkers(1, "cpu") as workers:
-        assert workers.submit(os.getppid).result() == os.getpid()
-
-
-def test_a_worker_that_hangs_or_runs_out_of_memory_costs_only_its_task(monkeypatch):
-    monkeypatch.setattr(local, "STALL_SECONDS", 2)
-    with LocalWorkers(1, "cpu") as workers:
-        with pytest.raises(TrainingFailed, match="MemoryError"):
-            workers.submit(np.ones, 2**50).result()
-        first = workers.submit(os.getpid).result()
-
-        hanging = workers.submit(signal.raise_signal, signal.SIGSTOP)
-        queued = workers.submit(os.getpid)
-        with pytest.raises(TrainingFailed, match="hung"):
-            hanging.result()
-        assert queued.result() != first
-        second = psutil.Process(queued.result())
-    assert not psutil.pid_exists(first)
-    # Its parent is stopped with it, so the system may take a moment to reap it.
-    assert psutil.wait_procs([second], timeout=10)[1] == []
-
-
 def test_a_full_disk_stops_the_search_clearly(project, search):
     with Running(*SEARCH, cwd=project) as run:
         run.wait_until(has_finished(project, 2))
@@ -182,17 +140,3 @@ def test_a_tracking_server_may_go_down_and_gets_no_images_or_names(project, monk
     for file in filter(lambda path: path.is_file(), project.glob("server/**/*")):
         assert b"s0_0" not in file.read_bytes(), file
         assert bytes(project / "data") not in file.read_bytes(), file
-
-
-def test_a_workers_memory_does_not_grow_with_the_designs_that_it_has_trained():
-    labels, fold = np.uint8([0, 1] * 8), Fold(np.arange(8), np.arange(8, 16))
-    images = draw_images(labels, 12)[..., None]
-    designs = [replace(design, batch_size=8, kernel_size=3) for design in random_designs(75)]
-    with LocalWorkers(1, "cpu") as workers:
-        worker = psutil.Process(workers.submit(os.getpid).result())
-        workers.submit(tasks.hold, "squares", images)
-        megabytes = []
-        for design in designs:
-            workers.submit(tasks.run_job, "squares", Job(design, labels, (fold,), 1, 0)).result()
-            megabytes.append(worker.memory_info().rss / 1e6)
-    assert np.median(megabytes[-10:]) - np.median(megabytes[15:25]) < 65

@@ -1,7 +1,6 @@
 """The workers of a Dask cluster. They need no shared disk and no access to MLflow."""
 
 import logging
-import os
 import threading
 import time
 import uuid
@@ -9,20 +8,19 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
-from bitnas.data.dataset import Part
 from bitnas.errors import BitnasError, UserError
 from bitnas.storage import digest
-from bitnas.training import tasks
 from bitnas.training.jobs import TrainingFailed
 from bitnas.workers.interface import Workers
+from bitnas.workers.worker import WorkerDied
 
 try:
     import distributed
+
+    from bitnas.workers import dask_worker
 except ImportError:
     raise UserError("--scheduler needs Dask: pip install '.[dask]' in bitnas's folder.") from None
 
@@ -31,30 +29,7 @@ T = TypeVar("T")
 CONNECT_SECONDS = 10
 _CENSUS_SECONDS = 0.5
 
-
-class _Images(distributed.WorkerPlugin):
-    """The scheduler hands a plugin to each worker once, also to those that join later."""
-
-    def __init__(self, name: str, images: NDArray[np.uint8]) -> None:
-        self.name = name
-        self.images = images
-
-    def setup(self, worker: Any) -> None:
-        tasks.hold(self.name, self.images)
-
-    def teardown(self, worker: Any) -> None:
-        tasks.release(self.name)
-
-
-def _on_worker(device: str, call: Callable[[], T]) -> T:
-    try:
-        # Workers on one host that see the same cards spread over them by process ID.
-        tasks.set_up(device, os.getpid(), cores=1)
-        return call()
-    except (BitnasError, TrainingFailed):
-        raise
-    except Exception as error:
-        raise TrainingFailed(f"{type(error).__name__}: {error}") from None
+_log = logging.getLogger(__name__)
 
 
 class ClusterWorkers(Workers):
@@ -71,18 +46,20 @@ class ClusterWorkers(Workers):
         self._device = device
         self._owner = owner
         self._shared: set[str] = set()
+        self._warnings: set[str] = set()
         self._lock = threading.Lock()
         self._running: dict[Future[Any], Any] = {}
         self._workers = 0
         self._counted = -_CENSUS_SECONDS
 
-    def share(self, part: Part) -> str:
+    def share(self, array: Path) -> str:
+        array = getattr(array, "path", array)  # The engine still passes a part of a dataset.
         # A resumed search replaces the copy that a killed one left, and no other search's.
-        name = f"bitnas-{digest(self._owner, str(part.path))}"
+        name = f"bitnas-{digest(self._owner, str(array))}.npy"
         with self._lock:
             if name not in self._shared:
                 try:
-                    self._client.register_plugin(_Images(name, np.asarray(part.images)))
+                    self._client.register_plugin(dask_worker.SharedArray(name, array.read_bytes()))
                 except ImportError as error:
                     raise UserError(
                         f"Install bitnas on the Dask scheduler and its workers: {error}"
@@ -91,7 +68,7 @@ class ClusterWorkers(Workers):
         return name
 
     def ready(self) -> int:
-        """Worker processes, not their threads: a process trains one network at a time."""
+        """Worker processes, not their threads: a process runs one job at a time."""
         if time.monotonic() - self._counted > _CENSUS_SECONDS:
             try:
                 self._workers = len(self._client.nthreads())
@@ -108,9 +85,9 @@ class ClusterWorkers(Workers):
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
-        remote = self._running[future] = self._client.submit(
-            _on_worker, self._device, partial(fn, *args, **kwargs), key=f"bitnas-{uuid.uuid4().hex}"
-        )
+        call, key = partial(fn, *args, **kwargs), f"bitnas-{uuid.uuid4().hex}"
+        remote = self._client.submit(dask_worker.run, self._device, call, key=key, retries=2)
+        self._running[future] = remote
         remote.add_done_callback(partial(self._settle, future))
         return future
 
@@ -132,13 +109,18 @@ class ClusterWorkers(Workers):
 
     def _settle(self, future: Future[Any], remote: Any) -> None:
         del self._running[future]
+        warning = None
+        try:
+            answer, warning = remote.result()
+        except WorkerDied as error:
+            answer = error
+        except distributed.KilledWorker:
+            answer = TrainingFailed("each worker that took it died")
+        except Exception as error:
+            problem = f"The Dask cluster at {self._address} lost a task ({error!r})."
+            answer = BitnasError(f"{problem} Run the same command again.")
+        if warning and warning not in self._warnings:
+            self._warnings.add(warning)
+            _log.warning("On a Dask worker: %s", warning)
         with suppress(InvalidStateError):  # It was abandoned.
-            try:
-                future.set_result(remote.result())
-            except (BitnasError, TrainingFailed) as error:
-                future.set_exception(error)
-            except distributed.KilledWorker:
-                future.set_exception(TrainingFailed("each worker that took it died"))
-            except Exception as error:
-                problem = f"The Dask cluster at {self._address} lost a task ({error!r})."
-                future.set_exception(BitnasError(f"{problem} Run the same command again."))
+            (future.set_exception if isinstance(answer, Exception) else future.set_result)(answer)

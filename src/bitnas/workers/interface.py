@@ -1,25 +1,25 @@
-"""Where trainings run: the interface that local processes and a Dask cluster share."""
+"""Where jobs run: the interface that local processes and a Dask cluster share."""
 
 from abc import ABC, abstractmethod
 from concurrent.futures import Executor, Future
+from pathlib import Path
 from typing import Any, Literal
-
-from bitnas.data.dataset import Part
 
 
 class Workers(Executor, ABC):
-    """An executor of `bitnas.training.tasks`, one task a worker at a time.
+    """An executor that runs one job a worker at a time.
 
-    A task whose worker dies ends in an exception; the other tasks do not notice.
+    A job that raises, or whose worker dies or hangs, ends in `TrainingFailed`, and the other jobs
+    do not notice. The error's notes hold the worker's traceback and the end of its output.
     """
 
     @abstractmethod
-    def share(self, part: Part) -> str:
-        """Make the images readable on every worker, and return the key for `run_job`."""
+    def share(self, array: Path) -> str:
+        """Make a .npy file readable on every worker, and return the name that it has there."""
 
     @abstractmethod
     def ready(self) -> int:
-        """How many workers can take tasks now. Raises `BitnasError` if none ever will."""
+        """How many workers can take jobs now. Raises `BitnasError` if none ever will."""
 
     @abstractmethod
     def expected(self) -> int:
@@ -27,7 +27,7 @@ class Workers(Executor, ABC):
 
     @abstractmethod
     def abandon(self, future: Future[Any]) -> None:
-        """Stop a task, running or not, whose result is no longer wanted."""
+        """Stop a job, running or not, whose result is no longer wanted."""
 
     def __exit__(self, *_: object) -> Literal[False]:
         self.shutdown(wait=False, cancel_futures=True)
