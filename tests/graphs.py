@@ -18,12 +18,16 @@ def build_graph(
     pivot=76.0,
     slope=0.5,
     filters=0,
+    levels=None,
+    blank_below=None,
 ):
     """A stamped graph whose probability is sigmoid(slope * (mean pixel - pivot)).
 
     The defaults get about nine in ten of `draw_images` right; a negative slope gets them wrong.
     With `filters`, a random convolution and dense layer stand in for the mean, so that every
     pixel's place matters and rounding is that of a real network.
+    With more than two classes, the likeliest is the one whose `levels` entry is nearest the mean.
+    With `blank_below`, an image darker than that is unfamiliar.
     """
     node = helper.make_node
     constants = {"pivot": pivot, "slope": slope}
@@ -45,14 +49,31 @@ def build_graph(
         nodes.append(node("Flatten", ["centred"], ["features"]))
     nodes += [
         node("ReduceMean", ["features"], ["mean"], axes=[1], keepdims=0),
-        node("Mul", ["mean", "slope"], ["logit"]),
-        node("Sigmoid", ["logit"], ["probability"]),
     ]
+    shape = ["N"] if len(classes) == 2 else ["N", len(classes)]
+    outputs = [helper.make_tensor_value_info("probability", TensorProto.FLOAT, shape)]
+    if len(classes) == 2:
+        nodes.append(node("Mul", ["mean", "slope"], ["logit"]))
+        nodes.append(node("Sigmoid", ["logit"], ["probability"]))
+    else:
+        levels = np.linspace(30, 220, len(classes)) if levels is None else np.array(levels)
+        constants |= {"levels": levels - pivot, "slope": -slope}
+        nodes += [
+            node("Flatten", ["mean"], ["column"]),
+            node("Sub", ["column", "levels"], ["gaps"]),
+            node("Abs", ["gaps"], ["distances"]),
+            node("Mul", ["distances", "slope"], ["logits"]),
+            node("Softmax", ["logits"], ["probability"]),
+        ]
+    if blank_below is not None:
+        constants["blank"] = blank_below - pivot
+        nodes.append(node("Less", ["mean", "blank"], ["unfamiliar"]))
+        outputs.append(helper.make_tensor_value_info("unfamiliar", TensorProto.BOOL, ["N"]))
     graph = helper.make_graph(
         nodes,
         "tiny",
         [helper.make_tensor_value_info("image", TensorProto.UINT8, ["N", height, width, channels])],
-        [helper.make_tensor_value_info("probability", TensorProto.FLOAT, ["N"])],
+        outputs,
         [numpy_helper.from_array(np.asarray(v, np.float32), name) for name, v in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

@@ -30,8 +30,8 @@ def test_the_card_comes_back_from_the_graph():
 
 def test_a_newer_format_is_refused():
     model = onnx.load_model_from_string(build_graph())
-    onnx.helper.set_model_props(model, {"bitnas": json.dumps({"format": 2})})
-    with pytest.raises(UserError, match=r"format 2.*Upgrade"):
+    onnx.helper.set_model_props(model, {"bitnas": json.dumps({"format": 3})})
+    with pytest.raises(UserError, match=r"format 3.*Upgrade"):
         Classifier(model.SerializeToString())
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from bitnas.model.metrics import evaluate, f1_difference, score
+from bitnas.model.metrics import difference, evaluate, score
 
 
 def predictions(count, seed, separation=2.0):
@@ -63,9 +63,9 @@ def test_always_guessing_the_common_class_is_called_that():
 def test_differences_are_paired():
     labels, probabilities = predictions(300, 0)
     called, groups = probabilities >= 0.5, np.arange(300)
-    same = f1_difference(labels, called, called, groups)
+    same = difference("f1", labels, (called, 0.5), (probabilities, 0.5), groups)
     assert (same.value, same.low, same.high) == (0, 0, 0)
-    better = f1_difference(labels, labels, called, groups)
+    better = difference("f1", labels, (labels, 0.5), (called, 0.5), groups)
     assert better.value == pytest.approx(1 - reference.f1_score(labels, called))
     assert 0 < better.low < better.value < better.high
 

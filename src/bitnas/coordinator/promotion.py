@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bitnas.coordinator.evaluation import read_for, unseen_rows
 from bitnas.errors import UserError
-from bitnas.model.metrics import Estimate, f1_difference, score
+from bitnas.model.metrics import Estimate, difference, score
 from bitnas.settings import DataSettings
 from bitnas.tracking.loading import StoredModel, existing_store, load_with_provenance
 from bitnas.tracking.provenance import Provenance
@@ -197,5 +197,5 @@ def _compare(
         images=len(labels),
         candidate_f1=score(labels, candidate)["f1"],
         champion_f1=score(labels, champion)["f1"],
-        difference=f1_difference(labels, candidate, champion, groups),
+        difference=difference("f1", labels, (candidate, 0.5), (champion, 0.5), groups),
     )

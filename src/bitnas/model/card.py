@@ -5,28 +5,37 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from bitnas.errors import UserError
 from bitnas.images.preprocessing import RESIZE_RULE, Preprocessing
+from bitnas.model.task import Task
 
 GRAPH_FILE = "model.onnx"
 WEIGHTS_FILE = "weights.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 has two classes, and such models still get it.
 _METADATA_KEY = "bitnas"
 
 
 @dataclass(frozen=True)
 class ModelCard:
-    classes: tuple[str, str]  # negative, positive
+    classes: tuple[str, ...]  # of two: negative, positive
     preprocessing: Preprocessing
-    threshold: float
+    threshold: float  # unused with more than two classes
 
-    def label(self, probability: float) -> str:
-        return self.classes[float(probability) >= float(self.threshold)]
+    @property
+    def task(self) -> Task:
+        return Task(tuple(self.classes))
+
+    def label(self, probability: ArrayLike) -> str:
+        """The class that one image's output stands for."""
+        return self.classes[self.task.decide(np.asarray(probability)[None], self.threshold)[0]]
 
     def to_json(self) -> str:
         return json.dumps(
             {
-                "format": FORMAT_VERSION,
+                "format": 1 if self.task.binary else FORMAT_VERSION,
                 "classes": self.classes,
                 "threshold": float(self.threshold),
                 **asdict(self.preprocessing),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,14 @@ from bitnas.threads import map_in_threads
 
 @dataclass(frozen=True)
 class Prediction:
-    """A label and the probability of the positive class, or else why the image has neither."""
+    """A label and a probability, or else why the image has neither."""
 
     image: str
     label: str | None
-    probability: float | None
+    probability: float | None  # of the positive class or, with more than two, of the label
     error: str | None = None
+    unfamiliar: bool | None = None  # unlike the training images; None if the model cannot tell
+    probabilities: tuple[float, ...] = field(default=(), repr=False)  # one for each class
 
 
 class Classifier:
@@ -34,23 +36,47 @@ class Classifier:
         self.graph = graph
         self._session = _open_session(graph)
         self.card = ModelCard.from_metadata(self._session.get_modelmeta().custom_metadata_map)
+        flags = any(output.name == "unfamiliar" for output in self._session.get_outputs())
+        self._outputs = ["probability", "unfamiliar"] if flags else ["probability"]
+
+    @property
+    def classes_(self) -> NDArray[np.str_]:
+        """The class of each column of `predict_proba`."""
+        return np.array(self.card.classes)
 
     def predict(self, inputs: Inputs) -> list[Prediction]:
         """Classify files, folders, zips, bytes, PIL images or arrays: one, or several in a list."""
         return list(self.stream(inputs))
 
+    def predict_proba(self, inputs: Inputs) -> NDArray[np.float32]:
+        """Each class's probability, [N, classes]. Raises `UserError` on an unreadable image."""
+        rows = []
+        for each in self.stream(inputs):
+            if each.error:
+                raise UserError(each.error)
+            rows.append(each.probabilities)
+        return np.array(rows, np.float32).reshape(-1, len(self.card.classes))
+
     def stream(self, inputs: Inputs) -> Iterator[Prediction]:
         """As `predict`, but yields each prediction as soon as it is made."""
         return map_in_threads(self._predict_input, named_inputs(inputs))
 
-    def classify(self, content: bytes) -> tuple[str, float]:
-        """The label and probability of one image file's bytes. Raises `ImageError`."""
-        probability = self._probability(preprocess(content, self.card.preprocessing))
-        return self.card.label(probability), probability
+    def classify(self, content: bytes, name: str = "") -> Prediction:
+        """The prediction for one image file's bytes. Raises `ImageError`."""
+        output, *flag = self._run(preprocess(content, self.card.preprocessing))
+        return Prediction(
+            name,
+            self.card.label(output[0]),
+            float(output.max()),
+            unfamiliar=bool(flag[0][0]) if flag else None,
+            probabilities=tuple(self.card.task.by_class(output)[0].tolist()),
+        )
 
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """The probability of the positive class for preprocessed images, [N, H, W, C]."""
-        return np.fromiter(map_in_threads(self._probability, images), np.float32)
+        """The graph's output for preprocessed images, [N, H, W, C]: see `Task` for its shape."""
+        shape = () if self.card.task.binary else (len(self.card.classes),)
+        outputs = map_in_threads(lambda image: self._run(image)[0][0], images)
+        return np.fromiter(outputs, np.dtype((np.float32, shape)))
 
     def export(self, file: str | os.PathLike[str]) -> None:
         """Write the whole model as one ONNX file."""
@@ -64,17 +90,16 @@ class Classifier:
 
     def _predict_input(self, source: NamedInput) -> Prediction:
         try:
-            return Prediction(source.name, *self.classify(source.read()))
+            return self.classify(source.read(), source.name)
         except ImageError as error:
             return Prediction(source.name, None, None, f"{source.name} {error}.")
         except UserError as error:  # A whole input could not be listed, and the message names it.
             return Prediction(source.name, None, None, str(error))
 
-    def _probability(self, image: NDArray[np.uint8]) -> float:
+    def _run(self, image: NDArray[np.uint8]) -> list[NDArray[Any]]:
         # ONNX Runtime picks its kernels, and so its rounding, by batch size and thread count.
         # One image on one thread gives the same answer in a search, `predict` and `serve`.
-        (probability,) = self._session.run(["probability"], {"image": image[None]})
-        return float(probability[0])
+        return list(self._session.run(self._outputs, {"image": image[None]}))
 
 
 def _open_session(graph: bytes) -> Any:

@@ -1,8 +1,11 @@
-"""Scores of a binary classifier, with intervals that treat a group as one draw."""
+"""A classifier's scores, with intervals that treat a group as one draw.
+
+Probabilities are [N], of the positive class, for two classes, and [N, classes] for more.
+"""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,10 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 RESAMPLES = 2000
 _Z_95 = 1.959964
 _CELLS_AT_ONCE = 2**21
-_TITLES = {"f1": "F1", "auc": "AUC"}
+_CLASSES_PRINTED = 12
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -30,21 +34,34 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    metrics: dict[str, Estimate]
+class ClassScore:
+    name: str
     images: int
-    positives: int
-    beats_guessing: bool
+    recall: Estimate
+    precision: Estimate | None = None  # None if it is never predicted, or has no rival here
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, Estimate]  # those that the images define
+    images: int
+    positives: int | None  # None with more than two classes
+    beats_guessing: bool | None  # None if the images are all of one class
+    by_class: list[ClassScore] = field(default_factory=list)
+
+    def title(self, metric: str) -> str:
+        return metric_title(metric, binary=self.positives is not None)
 
     def lines(self) -> list[str]:
-        lines = [
-            f"{_TITLES.get(name, name.capitalize()):<12} {estimate}"
-            for name, estimate in self.metrics.items()
-        ]
-        lines.append(f"95% intervals, from {self.images} images ({self.positives} positive).")
-        if not self.beats_guessing:
+        width = max(12, *(len(self.title(name)) + 1 for name in self.metrics))
+        lines = [f"{self.title(name):<{width}} {each}" for name, each in self.metrics.items()]
+        positives = "" if self.positives is None else f" ({self.positives} positive)"
+        lines.append(f"95% intervals, from {self.images} images{positives}.")
+        if self.beats_guessing is None:
+            lines.append("These images are all of one class, so the other scores are not defined.")
+        elif not self.beats_guessing:
             lines.append("On these images the model is no better than always guessing one class.")
-        return lines
+        return lines + self._class_lines()
 
     def flat(self, prefix: str = "") -> dict[str, float]:
         return {
@@ -53,67 +70,202 @@ class Evaluation:
             for suffix, number in (("", each.value), ("_low", each.low), ("_high", each.high))
         }
 
+    def _class_lines(self) -> list[str]:
+        if not self.by_class:
+            return []
+        shown = sorted(self.by_class, key=lambda each: each.recall.value)[:_CLASSES_PRINTED]
+        width = max(len("Class"), *(len(each.name) for each in shown))
+        precision = "  Precision" if any(each.precision for each in shown) else ""
+        lines = ["", f"{'Class':<{width}}  Images  {'Recall':<22}{precision}".rstrip()]
+        for each in shown:
+            row = f"{each.name:<{width}}  {each.images:>6}  {each.recall}  {each.precision or ''}"
+            lines.append(row.rstrip())
+        if hidden := len(self.by_class) - len(shown):
+            lines.append(f"and {hidden} more with recall as high or higher; --json has them all.")
+        return lines
+
+
+def metric_title(metric: str, *, binary: bool) -> str:
+    titles = {"f1": "F1" if binary else "Macro F1", "auc": "AUC"}
+    return titles.get(metric, metric.replace("_", " ").capitalize())
+
+
+def decide(probabilities: ArrayLike, threshold: float) -> Indices:
+    """The likeliest class or, of two, the positive one if it has at least `threshold`."""
+    probability = np.asarray(probabilities)
+    if probability.ndim == 1:
+        return (probability.astype(float) >= threshold).astype(np.int64)
+    likeliest: Indices = probability.argmax(axis=1)
+    return likeliest
+
 
 def score(labels: ArrayLike, probabilities: ArrayLike, threshold: float = 0.5) -> dict[str, float]:
-    """An image counts as positive when its probability is at least `threshold`."""
-    truth = np.asarray(labels, bool)
-    scores = _scores(truth, np.asarray(probabilities, float), threshold, np.ones((1, len(truth))))
-    return {name: float(values[0]) for name, values in scores.items()}
+    answers = _Answers(labels, probabilities, threshold)
+    return {name: float(each[0]) for name, each in answers.tally().metrics().items()}
 
 
 def evaluate(
-    labels: ArrayLike, probabilities: ArrayLike, threshold: float, groups: ArrayLike
+    labels: ArrayLike,
+    probabilities: ArrayLike,
+    threshold: float,
+    groups: ArrayLike,
+    classes: Sequence[str] = (),
 ) -> Evaluation:
-    truth, probability = np.asarray(labels, bool), np.asarray(probabilities, float)
-    group = np.asarray(groups)
-    draws = [_scores(truth, probability, threshold, weights) for weights in _resamples(group)]
-    drawn = {name: np.concatenate([draw[name] for draw in draws]) for name in draws[0]}
-    values = score(truth, probability, threshold)
-
-    # Resampling a sample with few mistakes cannot imagine more of them, so each interval is at
-    # least as wide as Wilson's for the images that the metric rests on.
-    called = probability >= threshold
-    rests_on = {
-        "f1": truth | called,
-        "accuracy": np.ones_like(truth),
-        "precision": called,
-        "recall": truth,
-        "specificity": ~truth,
-        "auc": truth if 2 * truth.sum() < len(truth) else ~truth,
+    """With the names of more than two `classes`, each is also scored on its own."""
+    answers, group = _Answers(labels, probabilities, threshold), np.asarray(groups)
+    whole, drawn = answers.tally(), answers.resampled(group)
+    draws = drawn.metrics()
+    metrics = {
+        name: _estimate(value[0], draws[name], *answers.basis(name, group))
+        for name, value in whole.metrics().items()
+        if answers.defines(name)
     }
-    metrics = {}
-    for name, value in values.items():
-        low, high = np.quantile(drawn[name], [0.025, 0.975])
-        basis = group[rests_on[name]]
-        if value in (0, 1):
-            count = len(np.unique(basis))  # Nothing shows that a group's images are independent.
-        else:
-            # A random AUC varies a third as much as a share of the rarer class would.
-            count = len(basis) * (3 if name == "auc" else 1)
-        least, most = _wilson(value, count)
-        metrics[name] = Estimate(value, float(min(low, least)), float(max(high, most)))
+    images, mixed = len(answers.truth), answers.defines("f1")
+    if answers.binary:
+        informed = _beats_guessing(metrics["recall"], metrics["specificity"]) if mixed else None
+        return Evaluation(metrics, images, int(answers.truth.sum()), informed)
 
+    def share(label: int, among: Flags, totals: Floats, drawn_totals: Floats) -> Estimate:
+        value = whole.hits[0, label] / totals[0, label]
+        shares = drawn.hits[:, label] / drawn_totals[:, label]
+        return _estimate(value, shares, among.sum(), len(np.unique(group[among])))
+
+    by_class = []
+    for label, name in enumerate(classes):
+        actual, called = answers.truth == label, answers.called == label
+        if actual.any():
+            recall = share(label, actual, whole.actual, drawn.actual)
+            rivalled = mixed and called.any()
+            precision = share(label, called, whole.called, drawn.called) if rivalled else None
+            by_class.append(ClassScore(name, int(actual.sum()), recall, precision))
+    chance = 1 / np.count_nonzero(whole.actual)
+    informed = bool(metrics["balanced_accuracy"].low > chance) if mixed else None
+    return Evaluation(metrics, images, None, informed, by_class)
+
+
+def difference(
+    metric: str,
+    labels: ArrayLike,
+    first: tuple[ArrayLike, float],
+    second: tuple[ArrayLike, float],
+    groups: ArrayLike,
+) -> Estimate:
+    """One classifier's score less another's, each given as its probabilities and threshold."""
+    ours, theirs = _Answers(labels, *first), _Answers(labels, *second)
+    value = ours.tally().metrics()[metric] - theirs.tally().metrics()[metric]
+    # The resamples depend only on the groups, so the two are paired.
+    draws = [each.resampled(np.asarray(groups)).metrics()[metric] for each in (ours, theirs)]
+    low, high = np.quantile(draws[0] - draws[1], [0.025, 0.975])
+    return Estimate(float(value[0]), float(low), float(high))
+
+
+def confusion(labels: ArrayLike, decisions: ArrayLike, classes: int) -> Indices:
+    """Counts of images, as [true class, predicted class]."""
+    cells = np.asarray(labels, np.int64) * classes + np.asarray(decisions, np.int64)
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """Weights of images, as [resample, class]: of the class, called it, and both."""
+
+    actual: Floats
+    called: Floats
+    hits: Floats
+    auc: Floats  # [resample]; empty with more than two classes
+
+    def metrics(self) -> dict[str, Floats]:
+        f1 = _ratio(2 * self.hits, self.actual + self.called)
+        recall = _ratio(self.hits, self.actual)
+        accuracy = _ratio(self.hits.sum(axis=1), self.actual.sum(axis=1))
+        if len(self.auc):
+            return {
+                "f1": f1[:, 1],
+                "accuracy": accuracy,
+                "precision": _ratio(self.hits[:, 1], self.called[:, 1]),
+                "recall": recall[:, 1],
+                "specificity": recall[:, 0],
+                "auc": self.auc,
+            }
+        present = self.actual[0] > 0
+        return {
+            "f1": f1[:, present].mean(axis=1),
+            "accuracy": accuracy,
+            "balanced_accuracy": recall[:, present].mean(axis=1),
+        }
+
+
+class _Answers:
+    """A classifier's answers beside the true ones."""
+
+    def __init__(self, labels: ArrayLike, probabilities: ArrayLike, threshold: float) -> None:
+        self.truth = np.asarray(labels, np.int64)
+        self.probability = np.asarray(probabilities)
+        self.called = decide(self.probability, threshold)
+        self.binary = self.probability.ndim == 1
+        self.classes = 2 if self.binary else self.probability.shape[1]
+
+    def tally(self, weights: Floats | None = None) -> _Tally:
+        """`weights` are [resample, image]; by default, every image counts once."""
+        weights = np.ones((1, len(self.truth))) if weights is None else weights
+        offsets = self.classes * np.arange(len(weights))[:, None]
+
+        def totals(classes: Indices, counted: Floats) -> Floats:
+            sums = np.bincount(
+                (classes + offsets).ravel(), counted.ravel(), self.classes * len(weights)
+            )
+            return sums.reshape(len(weights), -1).astype(float)
+
+        hits = totals(self.truth, weights * (self.truth == self.called))
+        auc = _auc(self.truth == 1, self.probability, weights) if self.binary else np.empty(0)
+        return _Tally(totals(self.truth, weights), totals(self.called, weights), hits, auc)
+
+    def resampled(self, groups: NDArray[Any]) -> _Tally:
+        blocks = [vars(self.tally(weights)).values() for weights in _resamples(groups)]
+        return _Tally(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    def defines(self, metric: str) -> bool:
+        present = np.unique(self.truth)
+        own_rate = "recall" if present[0] else "specificity"
+        return len(present) > 1 or metric in ("accuracy", own_rate)
+
+    def basis(self, metric: str, groups: NDArray[Any]) -> tuple[float, float]:
+        """How many images, and how many groups, a metric rests on."""
+        if self.binary:
+            positive, called = self.truth == 1, self.called == 1
+            rests_on = {
+                "f1": positive | called,
+                "accuracy": np.ones_like(positive),
+                "precision": called,
+                "recall": positive,
+                "specificity": ~positive,
+                "auc": positive if 2 * positive.sum() < len(positive) else ~positive,
+            }[metric]
+            # A random AUC varies a third as much as a share of the rarer class would.
+            return rests_on.sum() * (3 if metric == "auc" else 1), len(np.unique(groups[rests_on]))
+        distinct = len(np.unique(groups))
+        if metric == "accuracy":
+            return len(groups), distinct
+        # A mean over classes is as unsure as its small classes make it.
+        _, sizes = np.unique(self.truth, return_counts=True)
+        effective = len(sizes) ** 2 / (1 / sizes).sum()
+        return effective, min(effective, distinct)
+
+
+def _estimate(value: float, draws: Floats, images: float, groups: float) -> Estimate:
+    # Resampling a sample with few mistakes cannot imagine more of them, so each interval is at
+    # least as wide as Wilson's for the images that the metric rests on. With no mistake, or
+    # nothing else, nothing shows that a group's images are independent.
+    least, most = _wilson(value, groups if value in (0, 1) else images)
+    low, high = np.quantile(draws, [0.025, 0.975])
+    return Estimate(float(value), float(min(low, least)), float(max(high, most)))
+
+
+def _beats_guessing(recall: Estimate, specificity: Estimate) -> bool:
     # Always guessing one class scores exactly 1 on recall plus specificity, at any imbalance.
     # The two margins of error add as squares (Newcombe, 1998).
-    both = (metrics["recall"], metrics["specificity"])
-    margin = math.hypot(*(each.value - each.low for each in both))
-    informed = sum(each.value for each in both) - margin > 1
-    return Evaluation(metrics, len(truth), int(truth.sum()), bool(informed))
-
-
-def f1_difference(
-    labels: ArrayLike, first_decisions: ArrayLike, second_decisions: ArrayLike, groups: ArrayLike
-) -> Estimate:
-    """The first classifier's F1 less the second's, resampled in pairs."""
-    truth = np.asarray(labels, bool)
-    first, second = np.asarray(first_decisions, bool), np.asarray(second_decisions, bool)
-
-    def difference(weights: Floats) -> Floats:
-        return _rates(truth, first, weights)["f1"] - _rates(truth, second, weights)["f1"]
-
-    drawn = np.concatenate([difference(weights) for weights in _resamples(np.asarray(groups))])
-    low, high = np.quantile(drawn, [0.025, 0.975])
-    return Estimate(float(difference(np.ones((1, len(truth))))[0]), float(low), float(high))
+    margin = math.hypot(recall.value - recall.low, specificity.value - specificity.low)
+    return recall.value + specificity.value - margin > 1
 
 
 def _resamples(groups: NDArray[Any]) -> Iterator[Floats]:
@@ -126,25 +278,6 @@ def _resamples(groups: NDArray[Any]) -> Iterator[Floats]:
     block = max(1, _CELLS_AT_ONCE // len(groups))
     for done in range(0, RESAMPLES, block):
         yield rng.exponential(size=(min(block, RESAMPLES - done), len(distinct)))[:, member_of]
-
-
-def _scores(
-    truth: Flags, probability: Floats, threshold: float, weights: Floats
-) -> dict[str, Floats]:
-    rates = _rates(truth, probability >= threshold, weights)
-    return rates | {"auc": _auc(truth, probability, weights)}
-
-
-def _rates(truth: Flags, called: Flags, weights: Floats) -> dict[str, Floats]:
-    cells = np.stack([truth & called, ~truth & called, truth & ~called, ~truth & ~called], axis=1)
-    hits, false_alarms, misses, rejections = (weights @ cells).T
-    return {
-        "f1": _ratio(2 * hits, 2 * hits + false_alarms + misses),
-        "accuracy": _ratio(hits + rejections, hits + rejections + false_alarms + misses),
-        "precision": _ratio(hits, hits + false_alarms),
-        "recall": _ratio(hits, hits + misses),
-        "specificity": _ratio(rejections, rejections + false_alarms),
-    }
 
 
 def _auc(truth: Flags, probability: Floats, weights: Floats) -> Floats:
@@ -161,7 +294,7 @@ def _ratio(part: Floats, whole: Floats) -> Floats:
     return ratio
 
 
-def _wilson(share: float, count: int) -> tuple[float, float]:
+def _wilson(share: float, count: float) -> tuple[float, float]:
     if count == 0:
         return 0.0, 1.0
     pull = _Z_95**2 / count

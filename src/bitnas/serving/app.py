@@ -61,7 +61,8 @@ def create_app(classifier: Classifier) -> FastAPI:
         try:
             content = await _uploaded_file(request)
             loop = asyncio.get_running_loop()
-            label, probability = await loop.run_in_executor(pool, classifier.classify, content)
+            answer = await loop.run_in_executor(pool, classifier.classify, content)
+            label, probability = answer.label, answer.probability
         except ImageError as error:
             status = 413 if isinstance(error, TooManyPixelsError) else 400
             raise HTTPException(status, f"The upload {error}.") from None
