@@ -82,7 +82,7 @@ def test_a_job_whose_process_dies_is_tried_again(workers, tmp_path):
     assert "Segmentation fault" in "".join(error.__notes__)
 
 
-def test_each_shared_array_reaches_late_workers_and_leaves_with_the_search(
+def test_each_shared_file_reaches_late_workers_and_leaves_with_the_search(
     cluster, workers, tmp_path
 ):
     keys = []
@@ -90,15 +90,19 @@ def test_each_shared_array_reaches_late_workers_and_leaves_with_the_search(
         np.save(tmp_path / f"{number}.npy", np.full(number, number, np.uint8))
         keys.append(workers.share(tmp_path / f"{number}.npy"))
         (tmp_path / f"{number}.npy").unlink()
+    (tmp_path / "w.safetensors").write_bytes(b"weights")
+    weights = workers.share(tmp_path / "w.safetensors")
     for count in (0, 1):
         cluster.scale(count)
         wait_until(lambda count=count: len(cluster.workers) == workers.ready() == count)
     assert [workers.submit(jobs.total, key).result() for key in keys] == [9, 16]
+    assert weights.endswith(".safetensors")
+    assert workers.submit(Path(weights).read_bytes).result() == b"weights"
 
     folder, holder = Path(workers.submit(os.getcwd).result()), psutil.Process(pid(workers))
-    assert len(list(folder.glob("*.npy"))) == 2
+    assert len(list(folder.glob("bitnas-*"))) == 3
     workers.shutdown()
-    wait_until(lambda: not is_alive(holder) and not any(folder.glob("*.npy")))
+    wait_until(lambda: not is_alive(holder) and not any(folder.glob("bitnas-*")))
 
 
 def test_workers_on_one_host_take_the_cards_in_turn(cluster, workers, monkeypatch):

@@ -59,7 +59,7 @@ class Context:
 
     @cached_property
     def dispatcher(self) -> Dispatcher:
-        return Dispatcher(self.workers, self.workers.share(self.development), self.tick)
+        return Dispatcher(self.workers, self.workers.share(self.development.path), self.tick)
 
     @cached_property
     def folds(self) -> Folds:

@@ -52,14 +52,13 @@ class ClusterWorkers(Workers):
         self._workers = 0
         self._counted = -_CENSUS_SECONDS
 
-    def share(self, array: Path) -> str:
-        array = getattr(array, "path", array)  # The engine still passes a part of a dataset.
+    def share(self, file: Path) -> str:
         # A resumed search replaces the copy that a killed one left, and no other search's.
-        name = f"bitnas-{digest(self._owner, str(array))}.npy"
+        name = f"bitnas-{digest(self._owner, str(file.absolute()))}{file.suffix}"
         with self._lock:
             if name not in self._shared:
                 try:
-                    self._client.register_plugin(dask_worker.SharedArray(name, array.read_bytes()))
+                    self._client.register_plugin(dask_worker.SharedFile(name, file.read_bytes()))
                 except ImportError as error:
                     raise UserError(
                         f"Install bitnas on the Dask scheduler and its workers: {error}"

@@ -29,7 +29,7 @@ _places: list[BaseFileLock] = []
 _lock = threading.Lock()
 
 
-class SharedArray(distributed.WorkerPlugin):
+class SharedFile(distributed.WorkerPlugin):
     """The scheduler hands a plugin to each worker once, also to those that join later."""
 
     def __init__(self, name: str, content: bytes) -> None:

@@ -14,8 +14,11 @@ class Workers(Executor, ABC):
     """
 
     @abstractmethod
-    def share(self, array: Path) -> str:
-        """Make a .npy file readable on every worker, and return the name that it has there."""
+    def share(self, file: Path) -> str:
+        """Make a file readable on every worker, and return the path that it has there.
+
+        It may be called at any time, and again for the same file, which must not have changed.
+        """
 
     @abstractmethod
     def ready(self) -> int:

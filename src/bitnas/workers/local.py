@@ -49,15 +49,13 @@ class LocalWorkers(Workers):
         self._closed = threading.Event()
         self.warning: str | None = None
         self._threads = [
-            threading.Thread(target=target, daemon=True)
-            for target in (self._watch, *(partial(self._keep, i) for i in range(self._count)))
+            threading.Thread(target=self._keep, args=[i], daemon=True) for i in range(self._count)
         ]
-        for thread in self._threads:
+        for thread in (*self._threads, threading.Thread(target=self._watch, daemon=True)):
             thread.start()
 
-    def share(self, array: Path) -> str:
-        array = getattr(array, "path", array)  # The engine still passes a part of a dataset.
-        return str(array.absolute())
+    def share(self, file: Path) -> str:
+        return str(file.absolute())
 
     def ready(self) -> int:
         if self._failure:

@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from tempfile import TemporaryFile
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import psutil
 
@@ -44,7 +44,6 @@ class Worker:
 
     def call(self, function: Callable[[], T]) -> T:
         request, self._stalled_checks = pickle.dumps(function), 0
-        answer: T | Exception
         try:
             self._calls.write(request)
             self._calls.flush()
@@ -55,7 +54,7 @@ class Worker:
                 answer = TrainingFailed("the worker process hung")
         output = self._take_output()
         if not isinstance(answer, Exception):
-            return answer
+            return cast(T, answer)
         # After some errors, such as CUDA's, every later job in that process would fail too.
         self.sound &= isinstance(answer, Diverged | BitnasError)
         if output:
