@@ -32,11 +32,13 @@ def prepare(
     state: Path,
     name: str | None,
     skip_unreadable: bool = False,
+    large: bool = False,
 ) -> Dataset:
     """Read, audit and split the data.
 
     `state` holds the cache, and the ledger that keeps the test split of `name` the same as data
     is added. Unreadable files are an error, or with `skip_unreadable` are listed in the audit.
+    `large` keeps more pixels, for pretrained networks; the split is the same.
     """
     found = read_source(source, settings.labels, settings.positive)
     training = [sample.label for sample in found.samples if sample.split != "test"]
@@ -50,11 +52,16 @@ def prepare(
     name = name if fraction else None
 
     with open_cache(state) as cache, open_ledger(state, name, fraction) as ledger:
-        prepared = PreparedCache(cache, found, settings, ledger if name else None)
+        prepared = PreparedCache(cache, found, settings, ledger if name else None, large)
         if dataset := prepared.recall():
             return dataset
         scan = scan_samples(
-            found.samples, classes.positive, settings, cache, skip_unreadable=skip_unreadable
+            found.samples,
+            classes.positive,
+            settings,
+            cache,
+            skip_unreadable=skip_unreadable,
+            large=large,
         )
         try:
             check_enough(scan.rows, classes)

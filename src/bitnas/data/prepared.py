@@ -24,7 +24,12 @@ class PreparedCache:
     """The dataset that these files, labels and settings give, with the ledger as it then stands."""
 
     def __init__(
-        self, cache: Cache, found: Source, settings: DataSettings, ledger: Ledger | None
+        self,
+        cache: Cache,
+        found: Source,
+        settings: DataSettings,
+        ledger: Ledger | None,
+        large: bool,
     ) -> None:
         self._cache, self._ledger = cache, ledger
         self._is_certain = all(sample.file.stamp for sample in found.samples)
@@ -32,6 +37,7 @@ class PreparedCache:
         self._inputs = digest(
             json.dumps([files, found.labelled_by, found.unlisted, found.other_files]),
             repr([getattr(settings, field) for field in DataSettings.model_fields]),
+            "large" * large,
             version("bitnas"),
             PIL.__version__,
         )

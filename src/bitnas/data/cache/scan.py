@@ -17,7 +17,7 @@ from bitnas.data.cache.fingerprint import fingerprint, pack, unpack, without_fal
 from bitnas.data.cache.store import Cache
 from bitnas.data.sources.files import ImageFile
 from bitnas.images.decoding import Header, decode, is_lossy, read_header
-from bitnas.images.picture import DeepPicture, ImageError, Range
+from bitnas.images.picture import DeepPicture, ImageError
 from bitnas.images.preprocessing import Preprocessing, stretch, to_eight_bits, with_channels
 from bitnas.storage import digest, locked, replacing
 from bitnas.threads import map_in_threads
@@ -25,8 +25,6 @@ from bitnas.threads import map_in_threads
 Item = TypeVar("Item")
 Entries = dict[str, bytes]
 
-_LARGEST_AREA = 128 * 128
-_SMALLEST_SIDE = 8
 _BATCH = 256
 _COMMIT_BYTES = 32 * 2**20  # Each commit rewrites much of the index, so they are few.
 
@@ -62,20 +60,6 @@ def survey(files: Sequence[ImageFile], cache: Cache) -> list[Surveyed | ImageErr
         record if isinstance(record, ImageError) else parse(file, record)
         for file, record in zip(files, records, strict=True)
     ]
-
-
-def choose_rule(headers: Sequence[Header], side: int | None) -> Preprocessing:
-    """The stored size and the value ranges. Channels are settled once the pixels are seen."""
-    aspect = float(np.median([header.width / header.height for header in headers]))
-    area = min(float(np.median([h.width * h.height for h in headers])), _LARGEST_AREA)
-    height = min(round(math.sqrt(area / aspect)), _LARGEST_AREA // _SMALLEST_SIDE)
-    height = max(height, _SMALLEST_SIDE)
-    width = max(min(round(math.sqrt(area * aspect)), _LARGEST_AREA // height), _SMALLEST_SIDE)
-    integers, floats = (
-        _covering_range([h.extremes for h in headers if h.extremes and h.is_float == kind], kind)
-        for kind in (False, True)
-    )
-    return Preprocessing(side or height, side or width, 3, integers, floats)
 
 
 def decode_all(
@@ -164,15 +148,3 @@ def _cached(
                 unsaved, unsaved_bytes = {}, 0
     cache.put(unsaved)
     return [records[index] for index in range(len(items))]
-
-
-def _covering_range(extremes: list[Range], is_float: bool) -> Range | None:
-    """The smallest usual range that holds all values, so that new images rarely change it."""
-    if not extremes:
-        return None
-    low, high = min(low for low, _ in extremes), max(high for _, high in extremes)
-    if low < 0:
-        return float(low), float(high if high > low else low + 1)
-    if is_float and high < 16:
-        return 0.0, 1.0 if high == 0 or 0.1 <= high <= 1 else high
-    return 0.0, 4.0 ** max(4, math.ceil(math.log2(high + 1) / 2)) - 1  # 8, 10, 12, ... bits

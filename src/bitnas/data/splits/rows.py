@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from bitnas.data.cache.scan import Decoded, choose_rule, decode_all, survey
+from bitnas.data.cache.rule import choose_rule
+from bitnas.data.cache.scan import Decoded, decode_all, survey
 from bitnas.data.cache.store import Cache
 from bitnas.data.copies.groups import group_ids
 from bitnas.data.copies.search import near_copies
@@ -54,6 +55,7 @@ def scan_samples(
     *,
     rule: Preprocessing | None = None,
     skip_unreadable: bool = False,
+    large: bool = False,
 ) -> Scan:
     """Without a `rule`, one is chosen from the images outside the user's own test split."""
     unreadable: dict[str, str] = {}
@@ -72,7 +74,7 @@ def scan_samples(
     samples, surveyed = readable(survey([sample.file for sample in samples], cache))
     headers = {image.file.name: image.header for image in surveyed}
     training = [headers[sample.file.name] for sample in samples if sample.split != "test"]
-    chosen = rule or choose_rule(training, settings.image_size)
+    chosen = rule or choose_rule(training, settings.image_size, large=large)
     samples, images = readable(decode_all(surveyed, chosen, cache))
     if unreadable and not skip_unreadable:
         raise unreadable_error(unreadable)
