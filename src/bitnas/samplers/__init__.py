@@ -1,10 +1,10 @@
 """BUMDA, a genetic algorithm, simulated annealing and iterated local search for Optuna.
 
 >>> import optuna
->>> study = optuna.create_study(sampler=BUMDASampler(seed=0), direction="maximize")
->>> study.optimize(lambda trial: sum(trial.suggest_int(f"b{i}", 0, 1) for i in range(12)), 60)
->>> study.best_value
-12.0
+>>> study = optuna.create_study(sampler=BUMDASampler(seed=0))
+>>> study.optimize(lambda trial: abs(trial.suggest_float("x", -5, 5) - 2), 40)
+>>> round(study.best_params["x"], 1)
+2.0
 """
 
 from bitnas.samplers.adapter import BitSampler

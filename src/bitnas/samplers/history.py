@@ -70,8 +70,9 @@ class History:
     def keys(self, points: Points) -> list[bytes]:
         """Something hashable for each point, the same for points that make the same trial."""
         # Single precision forgives the rounding on the way to a parameter's value and back.
-        rows = np.ascontiguousarray(self.conditions.blank(points), dtype=np.float32)
-        return list(rows.view(f"V{4 * self.domain.length}").ravel().tolist())
+        dtype = np.int8 if self.domain.is_binary else np.float32
+        rows = np.ascontiguousarray(self.conditions.blank(points), dtype=dtype)
+        return list(rows.view(f"V{rows.itemsize * self.domain.length}").ravel().tolist())
 
     def untried(self, candidates: Points, rng: Generator) -> Points:
         """The candidates that no trial has taken, in order. If there is none, ever wider
