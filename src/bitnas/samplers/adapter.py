@@ -35,11 +35,10 @@ class BitSampler(BaseSampler):
         That is the rest of the generation for faithful BUMDA and GA, and otherwise 1. It is 0
         while a trial is running that the next one would have learnt from.
         """
-        trials = _all_trials(study)
-        waiting = (trial.number for trial in trials if trial.state == TrialState.WAITING)
-        number = next(waiting, len(trials))
+        states = [trial.state for trial in _all_trials(study)]
+        number = states.index(TrialState.WAITING) if TrialState.WAITING in states else len(states)
         horizon = self._algorithm.horizon(number)
-        if any(trial.state == TrialState.RUNNING for trial in trials[:horizon]):
+        if TrialState.RUNNING in states[:horizon]:
             return 0
         return 1 if horizon is None else horizon + self._algorithm.population - number
 
@@ -59,8 +58,14 @@ class BitSampler(BaseSampler):
         rng = np.random.default_rng(seeds)
         for _ in range(_CLAIM_ATTEMPTS):
             encoding, history = self._read(study, self._algorithm.horizon(trial.number))
-            proposal = encoding.decode(self._algorithm.propose(history, trial.number, rng))
-            if _claim(study, trial, proposal) or self._algorithm.faithful:
+            point = self._algorithm.propose(history, trial.number, rng)
+            proposal = encoding.decode(point)
+            study._storage.set_trial_system_attr(trial._trial_id, PROPOSAL, proposal)
+            if self._algorithm.faithful:
+                break
+            # No trial that had ended can hold a point that the history calls new.
+            first_rival = 0 if history.has_tried(point) else history.first_open
+            if _is_alone(trial, proposal, _all_trials(study)[first_rival:]):
                 break
         return {
             name: encoding.space[name].to_external_repr(value)
@@ -98,11 +103,7 @@ def _all_trials(study: Study) -> list[FrozenTrial]:
     return study._storage.get_all_trials(study._study_id, deepcopy=False)
 
 
-def _claim(study: Study, trial: FrozenTrial, proposal: dict[str, float]) -> bool:
-    """Record a proposal, and say whether it is this trial's alone.
-
-    Of two processes that pick one point at the same moment, at least one sees the other.
-    """
-    study._storage.set_trial_system_attr(trial._trial_id, PROPOSAL, proposal)
-    others = (other for other in _all_trials(study) if other.number != trial.number)
+def _is_alone(trial: FrozenTrial, proposal: dict[str, float], rivals: list[FrozenTrial]) -> bool:
+    """Of two processes that record one point at the same moment, at least one sees the other."""
+    others = (other for other in rivals if other.number != trial.number)
     return all(other.system_attrs.get(PROPOSAL) != proposal for other in others)

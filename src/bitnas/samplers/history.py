@@ -46,6 +46,11 @@ class History:
     def elite(self) -> Points:
         return self.points[int(self.ranking[0])].copy()  # type: ignore[no-any-return]
 
+    @property
+    def first_open(self) -> int:
+        """The row of the first trial that has not ended, or the number of rows."""
+        return int(np.append(np.isnan(self.values) & ~self.dropped, True).argmax())
+
     @cached_property
     def conditions(self) -> Conditions:
         # A bit string is searched whole, as in the paper.
@@ -73,6 +78,9 @@ class History:
         dtype = np.int8 if self.domain.is_binary else np.float32
         rows = np.ascontiguousarray(self.conditions.blank(points), dtype=dtype)
         return list(rows.view(f"V{rows.itemsize * self.domain.length}").ravel().tolist())
+
+    def has_tried(self, point: Points) -> bool:
+        return not len(self._without_repeats(point[None]))
 
     def untried(self, candidates: Points, rng: Generator) -> Points:
         """The candidates that no trial has taken, in order. If there is none, ever wider

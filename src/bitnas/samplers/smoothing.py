@@ -48,7 +48,8 @@ class Smoother:
     def __init__(self, history: History) -> None:
         self._history = history
         self.rows, scores = _scored(history)
-        unscored = np.isnan(history.values) & np.all(history.points != UNKNOWN, axis=1)
+        unscored = np.isnan(history.values)
+        unscored[unscored] = np.all(history.points[unscored] != UNKNOWN, axis=1)
         unscored[self.rows] = False
         # There is less left to learn near a trial that has no score, such as a running one.
         visited = [*self.rows, *np.flatnonzero(unscored)[-UNSCORED_ROWS:]]
