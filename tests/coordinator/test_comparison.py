@@ -2,8 +2,9 @@ import csv
 
 import pytest
 
-from bitnas.coordinator.comparison import compare
+from bitnas.coordinator.comparison import compare, parse_samplers
 from bitnas.engine.progress import Observer
+from bitnas.errors import UserError
 from bitnas.settings import SearchSettings
 from tests.searches import all_runs, finished_trials, local_client
 
@@ -38,3 +39,14 @@ def test_a_comparison_resumes_and_reports_every_sampler(project, search):
     (summary,) = (run for run in runs if run.info.run_name == "comparison")
     assert len(client.list_artifacts(summary.info.run_id)) == len(comparison.files)
     assert not client.search_model_versions("name = 'contest'")
+
+    pair = compare(project / "data", SETTINGS, 2, Observer(), parse_samplers(["TPE, ga"]))
+    assert finished_trials(project, "contest") == after
+    assert "GA against TPE" in pair.markdown
+    assert "BUMDA" not in pair.markdown
+
+
+@pytest.mark.parametrize("names", ["", ",", "bumda,cmaes"])
+def test_an_unknown_sampler_is_refused(names):
+    with pytest.raises(UserError, match=r"--samplers .* choose from bumda, ga"):
+        parse_samplers([names])

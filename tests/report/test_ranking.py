@@ -93,9 +93,10 @@ def test_the_verdict_in_plain_words(advantages, expected):
 @pytest.mark.parametrize(
     ("samplers", "expected"),
     [
-        (("ga", "random"), "BUMDA was not compared."),
+        (("random", "ga"), "GA is not shown to win: it cannot be told from random search."),
         (("ga", "bumda"), "Random search was not compared."),
-        (("ga", "sa"), "Nothing was tested"),
+        (("ga", "sa"), "GA is not shown to win: it cannot be told from SA. Random search was not"),
+        (("ga",), "Nothing was tested"),
     ],
 )
 def test_the_verdict_claims_nothing_about_an_absent_sampler(samplers, expected):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -10,12 +11,15 @@ from bitnas.engine.presets import preset_for, with_defaults
 from bitnas.engine.progress import Observer, Progress
 from bitnas.engine.resources import Resources, default_name, open_resources
 from bitnas.engine.result import SearchResult
+from bitnas.errors import UserError
 from bitnas.settings import SamplerName, SearchSettings
 from bitnas.storage import digest
 from bitnas.tracking.store import state_folder
 
 if TYPE_CHECKING:
     from bitnas.report.comparison import Comparison
+
+SAMPLERS: tuple[SamplerName, ...] = get_args(SamplerName)
 
 
 class _Tally(Observer):
@@ -34,14 +38,28 @@ class _Tally(Observer):
         self.trials = progress.trials
 
 
-def compare(source: Path, settings: SearchSettings, runs: int, observer: Observer) -> "Comparison":
+def parse_samplers(lists: Sequence[str]) -> tuple[SamplerName, ...]:
+    """The samplers in comma-separated lists of names, in the order of `SAMPLERS`."""
+    names = {name for text in lists for name in text.lower().replace(",", " ").split()}
+    if not names or not names <= set(SAMPLERS):
+        raise UserError(f"--samplers {','.join(lists)!r}: choose from {', '.join(SAMPLERS)}.")
+    return tuple(sampler for sampler in SAMPLERS if sampler in names)
+
+
+def compare(
+    source: Path,
+    settings: SearchSettings,
+    runs: int,
+    observer: Observer,
+    samplers: Sequence[SamplerName] = SAMPLERS,
+) -> "Comparison":
     """Run k of every sampler has the seed `settings.seed + k`, and so the same validation split."""
     settings = with_defaults(settings.model_copy(update={"protocol": "paper"}))
     name = settings.name or f"{default_name(source)}-comparison"
     searches = [
         settings.model_copy(update={"sampler": sampler, "seed": settings.seed + run})
         for run in range(runs)
-        for sampler in get_args(SamplerName)
+        for sampler in samplers
     ]
     with open_resources(source, name, settings, observer) as resources:
         results = _run_all(resources, searches, observer)
@@ -94,7 +112,7 @@ def _publish(
         for search, result in zip(searches, results, strict=True)
     ]
     facts = {
-        "runs": len(searches) // len(get_args(SamplerName)),
+        "runs": len({search.seed for search in searches}),
         "trials": settings.trials,
         "epochs": preset_for(settings).fixed_epochs,
         "image_size": settings.image_size,

@@ -31,9 +31,15 @@ class Contest:
         return self.wins + self.ties + self.losses
 
 
+def contender(scores: Scores) -> str:
+    """The sampler that is tested against each other one: BUMDA, or without it the first."""
+    return "bumda" if "bumda" in scores else min(scores, key=lambda name: name == "random")
+
+
 def hold_contests(scores: Scores) -> list[Contest]:
-    pairs = [("bumda", rival) for rival in scores if rival != "bumda"]
-    pairs += [(sampler, "random") for sampler in scores if sampler not in ("bumda", "random")]
+    first = contender(scores)
+    pairs = [(first, rival) for rival in scores if rival != first]
+    pairs += [(sampler, "random") for sampler in scores if sampler not in (first, "random")]
     paired = {
         (sampler, rival): differences
         for sampler, rival in pairs

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from bitnas.report.ranking import Contest, Scores, runs_needed
+from bitnas.report.ranking import Contest, Scores, contender, runs_needed
 
 
 def display_name(sampler: str) -> str:
@@ -18,28 +18,27 @@ def verdict(scores: Scores, contests: list[Contest]) -> str:
     if "random" in means and "random" not in leaders:
         lead += f", against {means['random']:.4f} for random search"
     if not contests:
-        return f"Nothing was tested: no run pairs BUMDA or random search with a rival. {lead}."
+        return f"Nothing was tested: no run pairs two samplers. {lead}."
+    first = contender(scores)
     runs, needed = max(contest.runs for contest in contests), runs_needed(len(contests))
     if runs < needed:
+        control = ", or whether anything beats random search" if "random" in scores else ""
         return (
-            "Too few runs to tell whether BUMDA wins, or whether anything beats random search. "
+            f"Too few runs to tell whether {display_name(first)} wins{control}. "
             f"Even a sampler that won every run would need {needed} runs to pass the test, and "
             f"each has at most {runs}. {lead}; that may be luck."
         )
-    return " ".join([_about_bumda(contests), _about_random_search(contests), f"{lead}."])
+    return " ".join([_about(first, contests), _about_random_search(contests), f"{lead}."])
 
 
-def _about_bumda(contests: list[Contest]) -> str:
-    beaten, stronger, level = _record("bumda", contests)
-    if not (beaten or stronger or level):
-        return "BUMDA was not compared."
-    if stronger:
-        opening = "BUMDA does not win"
-    else:
-        opening = "BUMDA is not shown to win" if level else "BUMDA wins"
+def _about(sampler: str, contests: list[Contest]) -> str:
+    beaten, stronger, level = _record(sampler, contests)
+    outcome = "does not win" if stronger else "is not shown to win" if level else "wins"
     clauses = (("loses to", stronger), ("beats", beaten), ("cannot be told from", level))
     findings = [f"it {verb} {_listed(rivals)}" for verb, rivals in clauses if rivals]
-    return f"{opening}: {'; '.join(findings)}."
+    if not findings:
+        return f"{display_name(sampler)} was not compared."
+    return f"{display_name(sampler)} {outcome}: {'; '.join(findings)}."
 
 
 def _about_random_search(contests: list[Contest]) -> str:

@@ -15,8 +15,9 @@ from typing import Any
 
 from bitnas.workers import process
 
-# Elsewhere fork is missing, or unsafe with the system's libraries.
-START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+# Elsewhere fork is missing, or unsafe with the system's libraries. The variable lets Linux test
+# what the others run.
+START_METHOD = os.environ.get("BITNAS_START_METHOD", "fork" if sys.platform == "linux" else "spawn")
 # By default glibc hands each large tensor back to the kernel, and pays page faults for the next.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
