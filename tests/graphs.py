@@ -14,6 +14,7 @@ def build_graph(
     channels=1,
     classes=("negative", "positive"),
     threshold=0.5,
+    min_recall=None,
     value_range=None,
     pivot=76.0,
     slope=0.5,
@@ -77,5 +78,6 @@ def build_graph(
         [numpy_helper.from_array(np.asarray(v, np.float32), name) for name, v in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    card = ModelCard(classes, Preprocessing(height, width, channels, value_range), threshold)
+    rule = Preprocessing(height, width, channels, value_range)
+    card = ModelCard(classes, rule, threshold, min_recall)
     return stamp(model.SerializeToString(), card)

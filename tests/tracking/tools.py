@@ -44,7 +44,7 @@ def children(run):
     return run.store.client.search_runs([experiment], query, order_by=["attributes.run_name"])
 
 
-def add_version(run, key="one", provenance=None, **graph):
+def add_version(run, key="one", provenance=None, files=None, **graph):
     return register(
         run,
         key=key,
@@ -53,6 +53,7 @@ def add_version(run, key="one", provenance=None, **graph):
         provenance=provenance or Provenance([], [], [], [], [], []),
         description="Tells positive from negative.",
         metrics={"test_f1": 0.875},
+        files=files,
     )
 
 

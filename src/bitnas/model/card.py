@@ -23,6 +23,7 @@ class ModelCard:
     classes: tuple[str, ...]  # of two: negative, positive
     preprocessing: Preprocessing
     threshold: float  # unused with more than two classes
+    min_recall: float | None = None  # what the threshold was set for
 
     @property
     def task(self) -> Task:
@@ -38,6 +39,7 @@ class ModelCard:
                 "format": 1 if self.task.binary else FORMAT_VERSION,
                 "classes": self.classes,
                 "threshold": float(self.threshold),
+                **({"min_recall": self.min_recall} if self.min_recall else {}),
                 **asdict(self.preprocessing),
                 "resize": RESIZE_RULE,
             }
@@ -55,7 +57,7 @@ class ModelCard:
                 f"{FORMAT_VERSION}. Upgrade bitnas to use it."
             )
         rule = Preprocessing(**{field.name: card[field.name] for field in fields(Preprocessing)})
-        return cls(card["classes"], rule, card["threshold"])
+        return cls(card["classes"], rule, card["threshold"], card.get("min_recall"))
 
 
 def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:

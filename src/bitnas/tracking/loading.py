@@ -8,7 +8,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,6 +50,16 @@ def load_with_provenance(model: str) -> StoredModel:
         recorded = graph.name == GRAPH_FILE and record.is_file()
         provenance = Provenance.parse(record.read_bytes()) if recorded else None
         return StoredModel(title, _classifier(title, graph), provenance)
+
+
+def version_file(model: str, name: str) -> bytes | None:
+    """One of the files beside a version's graph, if it has that one."""
+    title, location = _resolve(model)
+    with TemporaryDirectory() as scratch, suppress(FileNotFoundError, UserError):
+        if isinstance(location, str):
+            location = _download(title, location, scratch, name)
+        return location.with_name(name).read_bytes() if location.name == GRAPH_FILE else None
+    return None
 
 
 def existing_store(name: str) -> Store:
@@ -181,13 +191,17 @@ def _ask_server(name: str, which: int | str) -> tuple[int, str]:
     return store.call(ask)
 
 
-def _download(title: str, uri: str, scratch: str) -> Path:
+def _download(title: str, uri: str, scratch: str, only: str = "") -> Path:
     store = existing_store(title)
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
     def download() -> Path:
         with ignoring("RESOURCE_DOES_NOT_EXIST"):
-            return Path(store.artifacts(uri).download_artifacts("", scratch), GRAPH_FILE)
+            files = store.artifacts(uri)
+            if not only:
+                return Path(files.download_artifacts("", scratch), GRAPH_FILE)
+            if any(Path(each.path).name == only for each in files.list_artifacts("")):
+                return Path(files.download_artifacts(only, scratch)).with_name(GRAPH_FILE)
         raise UserError(f"MLflow at {store.address} has nothing at {uri}.")
 
     return store.call(download)

@@ -4,10 +4,10 @@ Images and groups appear as hashes, never by name.
 """
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +23,12 @@ class Provenance:
     trained_image_ids: Sequence[str]
     trained_group_ids: Sequence[str]
     test_image_ids: Sequence[str]
-    test_labels: NDArray[np.uint8]
+    test_labels: NDArray[np.integer[Any]]
     test_probabilities: NDArray[np.float32]
     test_groups: NDArray[np.int64]
+    # The groups of every image that the search read, those it dropped as leaks too.
+    image_groups: Mapping[str, list[str]] = field(default_factory=dict)
+    shows_skill: bool = True  # False if nothing showed the model to be better than guessing
 
     def save(self, folder: Path) -> None:
         content = {
@@ -36,6 +39,8 @@ class Provenance:
             "test_labels": np.asarray(self.test_labels).tolist(),
             "test_probabilities": np.asarray(self.test_probabilities).tolist(),
             "test_groups": np.asarray(self.test_groups).tolist(),
+            "image_groups": dict(self.image_groups),
+            "shows_skill": self.shows_skill,
         }
         (folder / PROVENANCE_FILE).write_text(json.dumps(content))
 
@@ -48,9 +53,11 @@ class Provenance:
             trained_image_ids=content["trained_image_ids"],
             trained_group_ids=content["trained_group_ids"],
             test_image_ids=content["test_image_ids"],
-            test_labels=np.array(content["test_labels"], np.uint8),
+            test_labels=np.array(content["test_labels"], np.int64),
             test_probabilities=np.array(content["test_probabilities"], np.float32),
             test_groups=np.array(content["test_groups"], np.int64),
+            image_groups=content.get("image_groups", {}),
+            shows_skill=content.get("shows_skill", True),
         )
 
     def unseen(

@@ -30,8 +30,9 @@ def register(
     provenance: Provenance,
     description: str,
     metrics: Mapping[str, float],
+    files: Mapping[str, bytes] | None = None,
 ) -> Registered:
-    """Register a version, once for each `key`. It becomes champion if the name has none."""
+    """Register a version, once for each `key`. If it shows skill, it fills a vacant `champion`."""
     client = run.store.client
     tags = {KEY_TAG: key, **run.data.tags(), **{k: f"{v:.6g}" for k, v in metrics.items()}}
     if run.git_commit:
@@ -49,6 +50,8 @@ def register(
             folder = Path(scratch) / "model"
             save_mlflow_model(folder, graph, weights)
             provenance.save(folder)
+            for name, content in (files or {}).items():
+                (folder / name).write_bytes(content)
             run.artifacts.log_artifacts(str(folder), place)
         created = client.create_model_version(
             run.name,
@@ -62,6 +65,6 @@ def register(
 
     version = run.store.call(find_or_create)
     versions = Versions(run.store, run.name)
-    if versions.champion is None:
+    if versions.champion is None and provenance.shows_skill:
         versions.promote(version, "there was no champion")
     return Registered(version, versions.champion == version)

@@ -87,6 +87,16 @@ class SearchRun:
 
         return cls(store, name, store.call(find_or_create), data)
 
+    @classmethod
+    def of_version(cls, store: Store, name: str, number: int) -> Self:
+        """The finished run that made a version, with that version's data."""
+        client = store.client
+        version = store.call(lambda: client.get_model_version(name, str(number)))
+        run = store.call(lambda: client.get_run(version.run_id))
+        tags = run.data.tags
+        data = DataRecord(name, tags["data_digest"], tags["dvc_hash"], tags.get("labels_dvc_hash"))
+        return cls(store, name, run, data)
+
     def log_trial(self, record: TrialRecord) -> None:
         """Returns at once. A trial whose number is already logged is skipped."""
         self._trials.put(record)

@@ -9,6 +9,7 @@ from bitnas.tracking.loading import CHAMPION, choose_version, load, no_such_mode
 from bitnas.tracking.store import Store, ignoring
 
 _EARLIER_CHAMPIONS = "bitnas.earlier_champions"
+_INHERITED_RECALL = "inherited_min_recall"
 
 
 class Versions:
@@ -33,6 +34,26 @@ class Versions:
     def promote(self, version: int, reason: str) -> None:
         earlier = [] if self.champion is None else [*self._earlier_champions(), self.champion]
         self._move(version, earlier, reason)
+
+    def searched_recall(self, version: int) -> float | None:
+        """The `--min-recall` of a version's search, which the first release kept only there."""
+        client, run_id = self._store.client, self._versions[version].run_id
+
+        def ask() -> str | None:
+            with ignoring("RESOURCE_DOES_NOT_EXIST"):
+                return str(client.get_run(run_id).data.params.get("min_recall"))
+            return None
+
+        found = self._store.call(ask) if run_id else None
+        return float(found) if found and found != "None" else None
+
+    def inherited_recall(self, version: int) -> float | None:
+        return float(self._versions[version].tags.get(_INHERITED_RECALL, 0)) or None
+
+    def inherit_recall(self, version: int, recall: float) -> None:
+        """Have the version require of its successor what was required of it."""
+        tag = self._store.client.set_model_version_tag
+        self._store.call(lambda: tag(self._name, str(version), _INHERITED_RECALL, str(recall)))
 
     def roll_back(self) -> int:
         """Undo the latest promotion not yet undone, and return the champion that comes back."""

@@ -1,0 +1,51 @@
+"""A model's probabilities for its own training images, each from networks that had not seen it."""
+
+from dataclasses import dataclass, replace
+from io import BytesIO
+from typing import Self
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitnas.errors import UserError
+
+OUT_OF_FOLD_FILE = "out_of_fold.npz"
+FORMAT_VERSION = 1
+_TEXTS = ("classes", "image_ids", "names")
+_NUMBERS = ("labels", "groups", "probabilities")
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """One row an image. A search that had time for only some folds has only their images."""
+
+    classes: list[str]
+    image_ids: list[str]
+    labels: NDArray[np.int64]
+    groups: NDArray[np.int64]
+    probabilities: NDArray[np.float32]  # calibrated; see `Task` for the shape
+    names: list[str]  # empty in the copy that is registered
+    source: str = ""  # the data that was searched; likewise
+
+    def anonymous(self) -> Self:
+        return replace(self, names=[], source="")
+
+    def to_bytes(self) -> bytes:
+        texts = {key: np.array(getattr(self, key), str) for key in (*_TEXTS, "source")}
+        numbers = {key: getattr(self, key) for key in _NUMBERS}
+        buffer = BytesIO()
+        np.savez_compressed(buffer, allow_pickle=False, format=FORMAT_VERSION, **texts, **numbers)
+        return buffer.getvalue()
+
+    @classmethod
+    def parse(cls, content: bytes, title: str) -> Self:
+        """`title` names the file or its model in a message."""
+        try:
+            with np.load(BytesIO(content), allow_pickle=False) as file:
+                if file["format"] > FORMAT_VERSION:
+                    raise UserError(f"{title} was written by a newer bitnas. Upgrade bitnas.")
+                texts = {key: file[key].tolist() for key in (*_TEXTS, "source")}
+                return cls(**texts, **{key: file[key] for key in _NUMBERS})
+        except (BadZipFile, EOFError, KeyError, ValueError):
+            raise UserError(f"The out-of-fold predictions of {title} are damaged.") from None
