@@ -1,6 +1,7 @@
 """The one settings model behind the command line, the Python API and params.yaml."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -32,13 +33,24 @@ def _seconds(duration: object) -> object:
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
 
 
+def _one_or_several(given: object) -> object:
+    if isinstance(given, list | tuple | set):
+        items = [_one_or_several(item) for item in given]
+        return tuple(items) if len(items) > 1 else next(iter(items), None)
+    return given if given is None else str(given)
+
+
+Repeatable = Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_or_several)]
+
+
 class DataSettings(BaseModel):
     """How a user's files become a labelled, split dataset."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     labels: Path | None = None
-    positive: str | None = None
+    positive: Repeatable = None
+    negative: Repeatable = None
     group_pattern: str | None = None
     test_fraction: float = Field(default=0.2, ge=0, le=0.9)
     image_size: int | None = Field(default=None, ge=8, le=512)
@@ -50,6 +62,30 @@ class DataSettings(BaseModel):
             return cls(**{key: value for key, value in options.items() if value is not None})
         except ValidationError as error:
             raise UserError("\n".join(map(_describe, error.errors()))) from None
+
+    @property
+    def positives(self) -> tuple[str, ...]:
+        return _each(self.positive)
+
+    @property
+    def negatives(self) -> tuple[str, ...]:
+        return _each(self.negative)
+
+    @property
+    def named_classes(self) -> tuple[str, ...]:
+        return self.positives + self.negatives
+
+    def arguments(self, *, without: Collection[str] = (), private: bool = False) -> list[str]:
+        """The options as on a command line. `private` hides those that tell of file names."""
+        words = []
+        for name, value in self.model_dump(exclude_defaults=True, exclude=set(without)).items():
+            option = "--" + name.replace("_", "-")
+            if private and name in ("labels", "group_pattern", "exclude"):
+                value = name.upper()
+            for item in value if isinstance(value, tuple) else [value]:
+                text = f"{item:g}s" if name == "time" else str(item)
+                words += [option] if item is True else [option, text]
+        return words
 
     @field_validator("group_pattern")
     @classmethod
@@ -84,6 +120,10 @@ class SearchSettings(DataSettings):
         if name is not None and not _NAME.fullmatch(name):
             raise ValueError("use up to 100 letters, digits, '_', '-' and '.'")
         return name
+
+
+def _each(given: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else given or ()
 
 
 def _describe(problem: Any) -> str:

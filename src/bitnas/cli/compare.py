@@ -1,12 +1,13 @@
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from bitnas.cli import options
 
 
+@options.with_data_options
 def compare(
     data: options.Data,
     runs: Annotated[int, Option(metavar="N", min=1, help="For each sampler.")] = 30,
@@ -18,18 +19,16 @@ def compare(
     epochs: Annotated[int | None, Option(metavar="N", help="A trial. [default: 20]")] = None,
     image_size: options.ImageSize = None,
     name: options.Name = None,
-    labels: options.Labels = None,
-    positive: options.Positive = None,
-    group_pattern: options.GroupPattern = None,
     test_fraction: options.TestFraction = None,
     seed: options.Seed = None,
     workers: options.Workers = None,
     device: options.Device = None,
     scheduler: options.Scheduler = None,
+    **reading: Any,
 ) -> None:
     """Compare the samplers as the paper does, with random search and TPE as controls."""
-    given = dict(locals())
-    del given["data"], given["runs"], given["samplers"]
+    given = dict(locals()) | reading
+    del given["data"], given["runs"], given["samplers"], given["reading"]
     from bitnas.cli.live import live_progress
 
     with live_progress() as observer:

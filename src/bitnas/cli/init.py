@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from bitnas.cli.options import Labels, Positive
+from bitnas.cli.options import Labels
 
 
 def init(
@@ -14,7 +14,7 @@ def init(
     ] = None,
     name: Annotated[str | None, Option(help="Names the experiment and the model.")] = None,
     labels: Labels = None,
-    positive: Positive = None,
+    positive: Annotated[str | None, Option(metavar="CLASS", help="The class to detect.")] = None,
 ) -> None:
     """Make this folder a DVC project for your own data."""
     from bitnas.pipeline.project import create_project

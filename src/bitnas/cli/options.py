@@ -1,7 +1,9 @@
 """Arguments and options that several commands share. Their defaults live in the settings model."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,7 +15,13 @@ Model = Annotated[
 Labels = Annotated[
     Path | None, Option(help="A CSV, TSV or xlsx of image, label and optionally group, split.")
 ]
-Positive = Annotated[str | None, Option(metavar="CLASS", help="The class to detect.")]
+Positive = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS", help="A class to detect against the rest. Repeatable."),
+]
+Negative = Annotated[
+    list[str] | None, Option(metavar="CLASS", help="The good class: detect all others. Repeatable.")
+]
 GroupPattern = Annotated[
     str | None,
     Option(metavar="REGEX", help="Finds the patient or document in a file name; kept on one side."),
@@ -36,3 +44,26 @@ Device = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster's workers.")
 ]
+
+Command = Callable[..., None]
+
+_LABELLING = {
+    "labels": Labels,
+    "positive": Positive,
+    "negative": Negative,
+    "group_pattern": GroupPattern,
+}
+
+
+def with_data_options(command: Command) -> Command:
+    """Give a command the options that say how to read the data. It gets them as `**reading`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    added = [
+        inspect.Parameter(name, keyword, default=None, annotation=kind)
+        for name, kind in _LABELLING.items()
+    ]
+    changed: Any = command
+    changed.__signature__ = inspect.Signature([*own, *added])
+    changed.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+    return command

@@ -1,14 +1,14 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bitnas.cli.evaluate import PositiveInData
-from bitnas.cli.options import GroupPattern, Json, Labels
+from bitnas.cli.options import Json, with_data_options
 
 
+@with_data_options
 def promote(
     name: Annotated[str, Argument(metavar="NAME", help="The model, or a version: NAME/3.")],
     version: Annotated[
@@ -17,18 +17,16 @@ def promote(
     data: Annotated[
         Path | None, Option(help="Compare on these images, not on the stored test predictions.")
     ] = None,
-    labels: Labels = None,
-    positive: PositiveInData = None,
-    group_pattern: GroupPattern = None,
     force: Annotated[bool, Option("--force", help="Promote whatever the comparison says.")] = False,
     rollback: Annotated[bool, Option("--rollback", help="Undo the last promotion.")] = False,
     as_json: Json = False,
+    **reading: Any,
 ) -> None:
     """Make a version the champion, if it is at least as good. Exits 1 on a refusal."""
     from bitnas.coordinator import promotion
     from bitnas.settings import DataSettings
 
-    settings = DataSettings.parse(labels=labels, positive=positive, group_pattern=group_pattern)
+    settings = DataSettings.parse(**reading)
     verdict = promotion.promote(
         name, version=version, data=data, settings=settings, force=force, rollback=rollback
     )

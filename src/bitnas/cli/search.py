@@ -1,17 +1,15 @@
 import time as clock
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from bitnas.cli import options
 
 
+@options.with_data_options
 def search(
     data: options.Data,
     name: options.Name = None,
-    labels: options.Labels = None,
-    positive: options.Positive = None,
-    group_pattern: options.GroupPattern = None,
     test_fraction: options.TestFraction = None,
     time: Annotated[
         str | None,
@@ -40,9 +38,11 @@ def search(
         bool, Option("--share-images", help="Send thumbnails and file names to a remote MLflow.")
     ] = False,
     json: options.Json = False,
+    **reading: Any,
 ) -> None:
     """Search, train the winner, test it once, register it."""
     given = {option: value for option, value in locals().items() if option not in ("data", "json")}
+    given |= given.pop("reading")
     started = clock.monotonic() - clock.process_time()
     from bitnas.cli.live import live_progress
 

@@ -20,11 +20,12 @@ class ClassCount(BaseModel):
 
 class Audit(BaseModel):
     labelled_by: str
-    positive: str
-    negative: str
+    class_names: tuple[str, ...]  # the model's, in the order of its outputs
+    positive: str | None  # None with more than two classes
+    negative: str | None
     positive_reason: str
     classes: dict[str, ClassCount]  # as found, before any leak is dropped
-    splits: dict[str, dict[str, int]]  # images of the negative and positive class
+    splits: dict[str, dict[str, int]]  # images of each of `class_names`
     test_split: TestSplit
     height: int
     width: int
@@ -38,9 +39,10 @@ class Audit(BaseModel):
     duplicates: list[list[str]]  # sets of identical pictures
     near_duplicates: list[list[str]]  # sets that hold a re-saved or resized copy
     look_alikes: int
-    conflicts: list[list[str]]  # sets of copies with opposite labels
+    conflicts: list[list[str]]  # sets of copies with different labels
     leaks: list[Leak]
     unlisted: list[str]
+    unused_labels: dict[str, int]  # images by label, where it is in none of `class_names`
     other_files: list[str]
     unreadable: dict[str, str]
 
@@ -62,11 +64,14 @@ class Audit(BaseModel):
         ]
         total = sum(count.images for count in self.classes.values())
         yield f"Found {_count(total, 'image')}, labelled by {self.labelled_by}: {some(found, 20)}."
-        yield f"The positive class is {self.positive} ({self.positive_reason})."
+        if self.positive is None:
+            yield f"The model will tell {len(self.class_names):,} classes apart."
+        else:
+            yield f"The positive class is {self.positive} ({self.positive_reason})."
         origin = {"own": " (the data's own)", "held out": " (held out)"}.get(self.test_split, "")
         for split, counts in self.splits.items():
             title = split.capitalize() + (origin if split == "test" else "")
-            each = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+            each = some([f"{name} {count:,}" for name, count in counts.items()], 20)
             yield f"{title}: {_count(sum(counts.values()), 'image')} ({each})."
         if self.test_split == "none":
             yield "There is no test split, so there will be no test score."
@@ -85,7 +90,7 @@ class Audit(BaseModel):
         for sets, sentence in (
             (self.duplicates, "Identical images, each set kept on one side"),
             (self.near_duplicates, "Re-saved or resized copies, each set kept on one side"),
-            (self.conflicts, "Copies with opposite labels, which you should check"),
+            (self.conflicts, "Copies with different labels, which you should check"),
         ):
             if sets:
                 yield f"{sentence}: {_count(len(sets), 'set')}.", [some(s, 4) for s in sets]
@@ -113,6 +118,9 @@ class Audit(BaseModel):
         ):
             if names:
                 yield f"{sentence}: {_count(len(names), noun)}.", names
+        if self.unused_labels:
+            each = some([f"{name} {count:,}" for name, count in self.unused_labels.items()])
+            yield f"Of other classes, so not used: {each}.", []
         if self.unreadable:
             yield f"Unusable: {_count(len(self.unreadable), 'file')}.", []
 

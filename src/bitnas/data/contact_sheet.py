@@ -11,6 +11,7 @@ from bitnas.errors import UserError
 
 _COLUMNS = 12
 _ROWS_A_BAND = 2
+_MOST_BANDS = 120
 _CELL = 96
 _GAP = 6
 _CAPTION = 28
@@ -24,13 +25,16 @@ def write_contact_sheet(dataset: Dataset, path: Path) -> None:
     row_of = {name: row for row, name in enumerate(part.names)}
     room = _COLUMNS * _ROWS_A_BAND
     bands: list[tuple[str, list[int]]] = []
-    for label, role in ((1, "positive"), (0, "negative")):
+    roles = (" (negative)", " (positive)") if len(dataset.classes) == 2 else None
+    shown_classes = (1, 0) if roles else range(min(len(dataset.classes), _MOST_BANDS))
+    for label in shown_classes:
         rows = np.flatnonzero(part.labels == label)
-        spread = rows[np.linspace(0, len(rows) - 1, min(room, len(rows))).astype(int)]
-        caption = f"{dataset.classes[label]} ({role}): {len(spread)} of {len(rows):,}"
-        bands.append((caption, spread.tolist()))
+        count = min(room if roles else _COLUMNS, len(rows))
+        spread = rows[np.linspace(0, len(rows) - 1, count).astype(int)]
+        title = dataset.classes[label] + (roles[label] if roles else "")
+        bands.append((f"{title}: {count} of {len(rows):,}", spread.tolist()))
     for caption, sets in (
-        ("Copies with opposite labels", dataset.audit.conflicts),
+        ("Copies with different labels", dataset.audit.conflicts),
         ("Re-saved or resized copies", dataset.audit.near_duplicates),
         ("Identical images", dataset.audit.duplicates),
     ):

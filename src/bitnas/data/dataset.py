@@ -16,7 +16,8 @@ class Part:
 
     path: Path  # the .npy that holds `images`, for workers to memory-map
     images: NDArray[np.uint8]  # [N, H, W, C]
-    labels: NDArray[np.uint8]  # 1 is positive
+    labels: NDArray[np.int64]  # indices into the dataset's `classes`; of two, 1 is positive
+    kinds: NDArray[np.int64]  # indices into the dataset's `kinds`
     groups: NDArray[np.int64]  # duplicates and members of one group share a number
     validation: NDArray[np.bool_]  # the rows of the user's own validation split
     names: list[str]
@@ -28,7 +29,12 @@ class Part:
 class Dataset:
     development: Part
     test: Part  # may be empty
-    classes: tuple[str, str]  # negative, positive
+    classes: tuple[str, ...]  # of two: negative, positive
     preprocessing: Preprocessing
     digest: str  # of pixels, labels, groups, split and classes; not of paths or times
     audit: Audit
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The data's own labels. --positive and --negative merge several into one class."""
+        return tuple(self.audit.classes)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -12,7 +13,7 @@ from bitnas.data.cache.scan import write_array
 from bitnas.data.cache.store import Cache, open_cache
 from bitnas.data.copies.groups import connect
 from bitnas.data.dataset import Dataset, Part
-from bitnas.data.labels.classes import Classes, choose_classes, rest_name, spellings
+from bitnas.data.labels.classes import Classes, choose_classes, model_classes, spellings
 from bitnas.data.labels.discovery import Source, read_source
 from bitnas.data.prepared import PreparedCache
 from bitnas.data.sources.samples import Sample, Split, fold, some
@@ -40,14 +41,21 @@ def prepare(
     is added. Unreadable files are an error, or with `skip_unreadable` are listed in the audit.
     `large` keeps more pixels, for pretrained networks; the split is the same.
     """
-    found = read_source(source, settings.labels, settings.positive)
+    found = read_source(source, settings.labels, next(iter(settings.named_classes), None))
     training = [sample.label for sample in found.samples if sample.split != "test"]
     if not training:
         raise UserError(f"Every image of {source} is in the test split; none is left to train on.")
-    classes = choose_classes(training, settings.positive)
-    if strangers := _strangers(found.samples, classes):
-        raise UserError(f"The train split has no image of the test split's class {strangers}.")
-    has_test = len(training) < len(found.samples)
+    classes = choose_classes(training, settings)
+    if settings.named_classes:  # A kind of defect may be in the test split alone.
+        everything = choose_classes([sample.label for sample in found.samples], settings)
+        classes = everything if everything.names == classes.names else classes
+    samples, strangers = _known(found.samples, classes)
+    if strangers and not (settings.positives and settings.negatives):
+        raise UserError(
+            f"The train split has no image of the test split's class {some(strangers)}. "
+            "Move some there, or leave it out with --exclude CLASS."
+        )
+    has_test = any(sample.split == "test" for sample in samples)
     fraction = 0 if has_test else settings.test_fraction
     name = name if fraction else None
 
@@ -56,12 +64,7 @@ def prepare(
         if dataset := prepared.recall():
             return dataset
         scan = scan_samples(
-            found.samples,
-            classes.positive,
-            settings,
-            cache,
-            skip_unreadable=skip_unreadable,
-            large=large,
+            samples, classes, settings, cache, skip_unreadable=skip_unreadable, large=large
         )
         try:
             check_enough(scan.rows, classes)
@@ -81,54 +84,57 @@ def prepare_for_model(
     *,
     state: Path,
     preprocessing: Preprocessing,
-    classes: tuple[str, str],
+    classes: tuple[str, ...],
+    skip_unknown: bool = False,
 ) -> Dataset:
     """The data as a trained model sees it. `test` is its own test split, else every image.
 
-    `development` is empty: those images are not even decoded.
+    `development` is empty: those images are not even decoded. The data may lack some of
+    `classes`. A class beyond them is an error, or with `skip_unknown` is counted in the audit.
     """
-    found = read_source(source, settings.labels, settings.positive or classes[1])
+    found = read_source(source, settings.labels, (*settings.named_classes, classes[1])[0])
     own = [sample for sample in found.samples if sample.split == "test"]
-    samples = own or [Sample(s.file, s.label, "test", s.group) for s in found.samples]
-    chosen = Classes(*classes, reason="the model's")
-    if settings.positive is None and (strangers := _strangers(samples, chosen)):
-        raise UserError(
-            f"The model tells {classes[1]} from {classes[0]}, but {source} has the class "
-            f"{strangers}. Say with --positive which class of the data means {classes[1]}."
-        )
-    labels = (sample.label for sample in samples)
-    positive = choose_classes(labels, settings.positive or classes[1]).positive
+    found.samples = own or [replace(sample, split="test") for sample in found.samples]
+    chosen = model_classes([sample.label for sample in found.samples], settings, classes)
+    samples, strangers = _known(found.samples, chosen)
+    if strangers and not (samples and (skip_unknown or settings.named_classes)):
+        knows, fix = f"knows {some(classes, 30)}", "Rename it, or leave it out with --exclude CLASS"
+        if len(classes) == 2:
+            knows = f"tells {classes[1]} from {classes[0]}"
+            fix = f"Say with --positive which class of the data means {classes[1]}"
+        raise UserError(f"The model {knows}, but {source} has the class {some(strangers)}. {fix}.")
     with open_cache(state) as cache:
-        scan = scan_samples(samples, positive, settings, cache, rule=preprocessing)
+        scan = scan_samples(samples, chosen, settings, cache, rule=preprocessing)
         audit = _audit(found, scan, chosen, scan.rows, [], "own" if own else "all")
         return _dataset(scan.rows, audit, scan, cache)
 
 
-def _strangers(samples: list[Sample], classes: Classes) -> str:
-    """The labels that belong to neither class."""
-    if classes.negative == rest_name(classes.positive):
-        return ""
-    known = fold(classes.negative), fold(classes.positive)
-    return some(sorted(name for name in {s.label for s in samples} if fold(name) not in known))
+def _known(samples: list[Sample], classes: Classes) -> tuple[list[Sample], list[str]]:
+    """The samples that have a class, and the labels of the others."""
+    strangers = {label for label in {s.label for s in samples} if classes.of(label) is None}
+    return [sample for sample in samples if sample.label not in strangers], sorted(strangers)
 
 
 def _dataset(rows: list[Row], audit: Audit, scan: Scan, cache: Cache) -> Dataset:
-    development = _part([row for row in rows if row.split != "test"], scan.rule, cache)
-    test = _part([row for row in rows if row.split == "test"], scan.rule, cache)
-    classes = audit.negative, audit.positive
+    kinds = {fold(name): index for index, name in enumerate(audit.classes)}
+    development = _part([row for row in rows if row.split != "test"], kinds, scan.rule, cache)
+    test = _part([row for row in rows if row.split == "test"], kinds, scan.rule, cache)
+    classes = audit.class_names
     content: list[str | bytes] = [*classes, repr(scan.rule)]
     for part in (development, test):
-        columns = part.labels, part.groups.astype("<i8"), part.validation
+        labels = part.labels.astype("u1" if len(classes) == 2 else "<u2")
+        columns = labels, part.groups.astype("<i8"), part.validation
         content += [part.path.stem, *(column.tobytes() for column in columns)]
     return Dataset(development, test, classes, scan.rule, digest(*content), audit)
 
 
-def _part(rows: list[Row], rule: Preprocessing, cache: Cache) -> Part:
+def _part(rows: list[Row], kinds: dict[str, int], rule: Preprocessing, cache: Cache) -> Part:
     path = write_array([row.image for row in rows], rule, cache)
     return Part(
         path=path,
         images=np.load(path, mmap_mode="r"),
-        labels=np.array([row.is_positive for row in rows], np.uint8),
+        labels=np.array([row.label for row in rows], np.int64),
+        kinds=np.array([kinds[fold(row.kind)] for row in rows], np.int64),
         groups=connect([row.links for row in rows]),
         validation=np.array([row.split == "validation" for row in rows], bool),
         names=[row.name for row in rows],
@@ -148,25 +154,27 @@ def _audit(
     rows = scan.rows
     by_class = defaultdict(list)
     for row in rows:
-        by_class[fold(row.label)].append(row.image.image_id)
-    names = spellings(row.label for row in rows)
-    counts = Counter((row.split, row.is_positive) for row in kept)
+        by_class[fold(row.kind)].append(row.image.image_id)
+    names = spellings(row.kind for row in rows)
+    counts = Counter((row.split, row.label) for row in kept)
     identical = _sets(rows, (row.image.image_id for row in rows))
     copies = _sets(rows, connect([row.copy_links for row in rows]).tolist())
     group_sizes = np.bincount(connect([row.group_ids for row in rows if row.group_ids]))
+    negative, positive = classes.names if len(classes.names) == 2 else (None, None)
     return Audit(
         labelled_by=found.labelled_by,
-        positive=classes.positive,
-        negative=classes.negative,
+        class_names=classes.names,
+        positive=positive,
+        negative=negative,
         positive_reason=classes.reason,
         classes={
-            names[key]: ClassCount(images=len(ids), distinct=len(set(ids)))
-            for key, ids in sorted(by_class.items())
+            name: ClassCount(images=len(by_class[key]), distinct=len(set(by_class[key])))
+            for key, name in names.items()
         },
         splits={
-            split: {classes.negative: counts[split, False], classes.positive: counts[split, True]}
+            split: {name: counts[split, label] for label, name in enumerate(classes.names)}
             for split in get_args(Split)
-            if counts[split, True]
+            if any(row.split == split for row in kept)
         },
         test_split=test_split,
         **vars(scan.rule),
@@ -177,9 +185,10 @@ def _audit(
         duplicates=_names(identical),
         near_duplicates=_names(s for s in copies if len({row.image.image_id for row in s}) > 1),
         look_alikes=scan.look_alikes,
-        conflicts=_names(s for s in copies if len({row.is_positive for row in s}) > 1),
+        conflicts=_names(s for s in copies if len({row.label for row in s}) > 1),
         leaks=leaks,
         unlisted=found.unlisted,
+        unused_labels=Counter(s.label for s in found.samples if classes.of(s.label) is None),
         other_files=found.other_files,
         unreadable=scan.unreadable,
     )

@@ -16,7 +16,7 @@ from bitnas.images.preprocessing import Preprocessing
 from bitnas.settings import DataSettings
 from bitnas.storage import digest
 
-_ARRAYS = {"labels": np.uint8, "groups": np.int64, "validation": np.bool_}
+_ARRAYS = {"labels": np.int64, "kinds": np.int64, "groups": np.int64, "validation": np.bool_}
 _LISTS = ("names", "image_ids", "group_ids")
 
 
@@ -39,6 +39,7 @@ class PreparedCache:
             repr([getattr(settings, field) for field in DataSettings.model_fields]),
             "large" * large,
             version("bitnas"),
+            repr([*_ARRAYS, *Audit.model_fields]),
             PIL.__version__,
         )
 
@@ -55,8 +56,7 @@ class PreparedCache:
         rule = Preprocessing(
             audit.height, audit.width, audit.channels, audit.value_range, audit.float_range
         )
-        classes = audit.negative, audit.positive
-        return Dataset(development, test, classes, rule, stored["digest"], audit)
+        return Dataset(development, test, audit.class_names, rule, stored["digest"], audit)
 
     def remember(self, dataset: Dataset) -> None:
         if not self._is_certain or dataset.audit.unreadable:

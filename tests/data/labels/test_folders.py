@@ -5,6 +5,7 @@ import pytest
 
 from bitnas.data.labels.classes import choose_classes
 from bitnas.errors import UserError
+from bitnas.settings import DataSettings
 from tests.data.pictures import fill, labels_of, picture, prepared, put
 
 
@@ -126,16 +127,14 @@ def test_other_arrays_are_refused(tmp_path, arrays):
 )
 def test_an_evident_positive_class_is_chosen(pair):
     for labels in (pair, pair[::-1]):
-        classes = choose_classes(labels, None)
-        assert (classes.negative, classes.positive) == pair
+        classes = choose_classes(labels, DataSettings())
+        assert classes.names == pair
 
 
-@pytest.mark.parametrize(
-    "labels", [("cat", "dog"), ("1", "2"), ("normal", "other"), ("maybe", "no", "yes")]
-)
+@pytest.mark.parametrize("labels", [("cat", "dog"), ("1", "2"), ("normal", "other")])
 def test_otherwise_the_classes_are_listed(labels):
     with pytest.raises(UserError, match="--positive.*" + ", ".join(labels)):
-        choose_classes(labels, None)
+        choose_classes(labels, DataSettings())
 
 
 def test_one_class_is_detected_against_the_rest(data):
@@ -204,9 +203,9 @@ def test_a_table_labels_folders_that_are_not_the_classes(data):
 
 @pytest.mark.parametrize("pair", [("healthy", "unhealthy"), ("ok", "not ok"), ("good", "nogood")])
 def test_the_negation_of_an_evident_negative_is_positive(pair):
-    assert choose_classes(pair, None).positive == pair[1]
+    assert choose_classes(pair, DataSettings()).names[1] == pair[1]
 
 
 def test_unsafe_is_not_taken_for_the_negative_class():
     with pytest.raises(UserError, match="not evident"):
-        choose_classes(["safe", "unsafe"], None)
+        choose_classes(["safe", "unsafe"], DataSettings())

@@ -1,33 +1,53 @@
 """Cross-validation folds that keep groups whole and classes balanced."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 
 def assign_folds(
-    labels: NDArray[np.uint8], groups: NDArray[np.int64], count: int, seed: int
+    labels: NDArray[np.integer[Any]],
+    groups: NDArray[np.int64],
+    count: int,
+    seed: int,
+    kinds: NDArray[np.int64] | None = None,
 ) -> NDArray[np.int64]:
-    """A fold number for each row, with both classes in every fold.
+    """A fold number for each row, with each class, and each of its `kinds`, spread evenly.
 
     There are fewer than `count` folds if a class is in fewer groups than that.
     """
     _, group_of_row = np.unique(groups, return_inverse=True)
-    sizes = np.zeros((group_of_row.max() + 1, 2))
-    np.add.at(sizes, (group_of_row, labels.astype(np.intp)), 1)
-    count = min(count, int((sizes > 0).sum(axis=0).min()))
+    classes = _shares(group_of_row, labels)
+    strata = classes if kinds is None else _shares(group_of_row, kinds)
+    spread = np.bincount(classes.indices, minlength=2)
+    count = min(count, int(spread.min()))
     if count < 2:
         raise ValueError("Folds need a count of two or more, and each class in two groups.")
 
-    shares = sizes / sizes.sum(axis=0)
-    shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    # Groups of both classes go first, each to an empty fold while there is one; the rest can then
-    # fill every gap. Only groups large enough to upset the balance lose their random order.
-    bulk = np.floor(shares.max(axis=1) * count * 10)
-    order = shuffled[np.lexsort((-bulk[shuffled], ~sizes[shuffled].all(axis=1)))]
-    filled = np.zeros((count, 2))
-    fold_of_group = np.empty(len(sizes), np.int64)
+    shuffled = np.random.default_rng(seed).permutation(classes.shape[0])
+    # Groups of several classes go first, each to an empty fold while there is one; the rest can
+    # then fill every gap. Only groups large enough to upset the balance lose their random order.
+    bulk = np.floor(classes.max(axis=1).toarray().ravel() * count * 10)
+    order = shuffled[np.lexsort((-bulk[shuffled], -np.diff(classes.indptr)[shuffled]))]
+    filled = np.zeros((count, strata.shape[1]))
+    has_class = np.zeros((count, classes.shape[1]), bool)
+    fold_of_group = np.empty(len(order), np.int64)
     for group in order:
-        fold = np.lexsort((filled.sum(axis=1), filled @ shares[group]))[0]
-        fold_of_group[group] = fold
-        filled[fold] += shares[group]
+        own = classes.indices[classes.indptr[group] : classes.indptr[group + 1]]
+        span = slice(strata.indptr[group], strata.indptr[group + 1])
+        columns, shares = strata.indices[span], strata.data[span]
+        keys = filled.sum(axis=1), filled[:, columns] @ shares, has_class[:, own].sum(axis=1)
+        fold = fold_of_group[group] = np.lexsort(keys)[0]
+        filled[fold, columns] += shares
+        has_class[fold, own] = True
     return fold_of_group[group_of_row]
+
+
+def _shares(groups: NDArray[np.intp], labels: NDArray[np.integer[Any]]) -> Any:
+    """The share of each class that each group holds, as a sparse [groups, classes]."""
+    from scipy.sparse import csr_array
+
+    shares = csr_array((np.ones(len(labels)), (groups, labels)))
+    shares.data /= np.bincount(labels)[shares.indices]
+    return shares

@@ -1,8 +1,8 @@
 """The test split of data that has none, and the ledger that keeps it the same under one name."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitnas.data.copies.groups import connect
+from bitnas.data.sources.samples import fold
 from bitnas.data.splits.rows import Row
 from bitnas.storage import digest, locked, read_versioned, write_whole
 
 LEDGER_VERSION = 1
 FEWEST_GROUPS = 2  # of each class, so that two folds are possible
+
+Stratum = tuple[int, str]
 
 
 @dataclass
@@ -89,33 +92,50 @@ def _known_sides(rows: Sequence[Row], known: dict[str, bool]) -> dict[int, bool]
 def _choose(
     rows: Sequence[Row], free: list[list[int]], sides: dict[int, bool], fraction: float
 ) -> NDArray[np.bool_]:
-    """Take free groups for the test split while that brings each class nearer to its share."""
+    """Take free groups for the test split while that brings each stratum nearer to its share."""
+    strata = _strata(rows, [*free, *([index] for index in sides)])
 
-    def count(indices: Sequence[int]) -> list[int]:
-        positives = sum(rows[index].is_positive for index in indices)
-        return [len(indices) - positives, positives]
+    def count(indices: Iterable[int]) -> Counter[Stratum]:
+        return Counter(strata[index] for index in indices)
 
-    sizes = np.array([count(group) for group in free]).reshape(-1, 2)
-    target = np.maximum(1, fraction * np.array(count(range(len(rows)))))
-    held = np.array(count([index for index, side in sides.items() if side]))
-    settled = [i for i, side in sides.items() if not side and rows[i].split != "validation"]
-    spare = (sizes > 0).sum(axis=0) + np.minimum(count(settled), FEWEST_GROUPS) - FEWEST_GROUPS
+    sizes = [count(group) for group in free]
+    target = {stratum: max(1, fraction * total) for stratum, total in Counter(strata).items()}
+    held = count(index for index, side in sides.items() if side)
+    settled = count(i for i, side in sides.items() if not side and rows[i].split != "validation")
+    spare = Counter(stratum for size in sizes for stratum in size)
+    spare.update({s: min(settled[s], FEWEST_GROUPS) - FEWEST_GROUPS for s in target})
     chosen = np.zeros(len(free), bool)
 
     def take(group: int) -> None:
-        if (spare >= (sizes[group] > 0))[sizes[group] > 0].all():
+        if all(spare[stratum] > 0 for stratum in sizes[group]):
             chosen[group] = True
-            held[:] += sizes[group]
-            spare[:] -= sizes[group] > 0
+            held.update(sizes[group])
+            spare.subtract(sizes[group].keys())
 
     for group, size in enumerate(sizes):
-        if size @ ((2 * (held - target) + size) / target) <= 0:  # the change in squared error
+        error_change = sum(
+            n * ((2 * (held[s] - target[s]) + n) / target[s]) for s, n in size.items()
+        )
+        if error_change <= 0:
             take(group)
-    for label in (0, 1):  # If every group of a class is too large, the smallest has to do.
-        for group in np.argsort(sizes.sum(axis=1), kind="stable").tolist():
-            if not held[label] and sizes[group, label]:
+    smallest_first = sorted(range(len(free)), key=lambda group: len(free[group]))
+    for stratum in sorted(target):  # If all its groups are too large, the smallest has to do.
+        for group in smallest_first:
+            if held[stratum]:
+                break
+            if stratum in sizes[group]:
                 take(group)
     return chosen
+
+
+def _strata(rows: Sequence[Row], groups: list[list[int]]) -> list[Stratum]:
+    """Each row's class and kind. The kinds that are too rare to split count as one."""
+    kinds = [fold(row.kind) for row in rows]
+    spread = Counter(kind for group in groups for kind in {kinds[index] for index in group})
+    return [
+        (row.label, kind if spread[kind] > FEWEST_GROUPS else "")
+        for row, kind in zip(rows, kinds, strict=True)
+    ]
 
 
 def _file_id(row: Row) -> str:

@@ -10,6 +10,7 @@ from bitnas.data.cache.scan import Decoded, decode_all, survey
 from bitnas.data.cache.store import Cache
 from bitnas.data.copies.groups import group_ids
 from bitnas.data.copies.search import near_copies
+from bitnas.data.labels.classes import Classes
 from bitnas.data.sources.samples import Sample, Split, bullets, fold
 from bitnas.errors import UserError
 from bitnas.images.picture import ImageError
@@ -22,8 +23,8 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Row:
     name: str
-    label: str
-    is_positive: bool
+    kind: str  # the label as the data has it
+    label: int  # the index of its class
     split: Split
     image: Decoded
     group_ids: list[str]
@@ -49,7 +50,7 @@ class Scan:
 
 def scan_samples(
     samples: list[Sample],
-    positive: str,
+    classes: Classes,
     settings: DataSettings,
     cache: Cache,
     *,
@@ -101,7 +102,7 @@ def scan_samples(
         Row(
             sample.file.name,
             sample.label,
-            fold(sample.label) == fold(positive),
+            classes.index[fold(sample.label)],
             sample.split or "train",
             image,
             group,

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from bitnas.data.copies.groups import connect
 from bitnas.data.labels.classes import Classes
-from bitnas.data.sources.samples import Split
+from bitnas.data.sources.samples import Split, some
 from bitnas.data.splits.holdout import FEWEST_GROUPS, Ledger, hold_out
 from bitnas.data.splits.rows import Row
 from bitnas.errors import UserError
@@ -48,36 +48,47 @@ def split_rows(rows: list[Row], fraction: float, ledger: Ledger) -> tuple[list[R
 
 
 def check_enough(rows: list[Row], classes: Classes) -> None:
-    counts = Counter(row.is_positive for row in rows if row.split != "test")
-    for is_positive, name in enumerate((classes.negative, classes.positive)):
-        if (count := counts[bool(is_positive)]) < FEWEST_IMAGES:
-            raise UserError(
-                f"There are too few images of the class {name} to train on: {count}. "
-                f"Each class needs {FEWEST_IMAGES} at the very least, and does better with 100."
-            )
+    counts = Counter(row.label for row in rows if row.split != "test")
+    few = [f"{n}: {counts[at]}" for at, n in enumerate(classes.names) if counts[at] < FEWEST_IMAGES]
+    if few:
+        raise UserError(
+            f"There are too few images of the class {some(few, 30)}. Each class needs "
+            f"{FEWEST_IMAGES} to train on at the very least, and does better with 100. "
+            f"Add images{_or_leave_out(classes)}."
+        )
 
 
 def check_splits(rows: list[Row], leaks: list[Leak], classes: Classes, *, derived: bool) -> None:
-    """Every split has both classes, and the development part can fill two folds."""
+    """Every split has every class, and the development part can fill two folds."""
     development = [row for row in rows if row.split != "test"]
     groups = connect([row.links for row in development]).tolist()
-    present = {(row.split, row.is_positive) for row in rows}
+    pairs = {(row.label, group) for row, group in zip(development, groups, strict=True)}
+    spread = Counter(label for label, _ in pairs)
+    present = {(row.split, row.label) for row in rows}
     dropped = f" after {len(leaks):,} leaked images were dropped" if leaks else ""
-    for is_positive, name in enumerate((classes.negative, classes.positive)):
-        own = {g for g, r in zip(groups, development, strict=True) if r.is_positive == is_positive}
-        if len(own) < FEWEST_GROUPS or (derived and ("test", is_positive) not in present):
+    if few := {
+        name: spread[at]
+        for at, name in enumerate(classes.names)
+        if spread[at] < FEWEST_GROUPS or (derived and ("test", at) not in present)
+    }:
+        raise UserError(
+            f"The class {some(list(few), 30)} has too few independent images to split{dropped}: "
+            "copies of one picture, and members of one group, count as one, which leaves "
+            f"{min(few.values())}. Add images, or check the groups and --test-fraction"
+            f"{_or_leave_out(classes)}."
+        )
+    used = {"train", *(split for split, _ in present)}
+    for split in filter(used.__contains__, _PRECEDENCE):
+        if absent := [name for at, name in enumerate(classes.names) if (split, at) not in present]:
             raise UserError(
-                f"The class {name} has too few independent images to split{dropped}: copies of "
-                f"one picture, and members of one group, count as one, which leaves {len(own)}. "
-                "Add images, or check the groups and --test-fraction."
+                f"The {split} split has no image of the class {some(absent, 30)}{dropped}. "
+                f"Every split needs every class. Move some there{_or_leave_out(classes)}."
             )
-        for split in _PRECEDENCE:
-            is_used = split == "train" or (split, not is_positive) in present
-            if is_used and (split, is_positive) not in present:
-                raise UserError(
-                    f"The {split} split has no image of the class {name}{dropped}. "
-                    "Every split needs both classes."
-                )
+
+
+def _or_leave_out(classes: Classes) -> str:
+    others = ", or merge the class with another, or leave it out with --exclude CLASS"
+    return others if len(classes.names) > 2 else ""
 
 
 def _anchors(rows: list[Row]) -> list[Row]:
