@@ -7,17 +7,22 @@ from typing import TYPE_CHECKING, Any
 from bitnas.errors import BitnasError, UserError
 
 if TYPE_CHECKING:
+    from bitnas.coordinator.inspection import inspect
     from bitnas.coordinator.search import search
     from bitnas.tracking.loading import load
 
-__all__ = ["BitnasError", "UserError", "load", "search"]
+__all__ = ["BitnasError", "UserError", "inspect", "load", "search"]
 
 # MLflow and DVC report usage unless told not to; child processes inherit the refusal.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("DVC_NO_ANALYTICS", "true")
 
 # Loaded on first use, so that `bitnas --help` and `bitnas.samplers` stay light.
-_HOMES = {"search": "bitnas.coordinator.search", "load": "bitnas.tracking.loading"}
+_HOMES = {
+    "inspect": "bitnas.coordinator.inspection",
+    "search": "bitnas.coordinator.search",
+    "load": "bitnas.tracking.loading",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bitnas.coordinator.inspection import inspect
+import bitnas
 from bitnas.data.labels.classes import choose_classes, model_classes
 from bitnas.data.prepare import prepare_for_model
 from bitnas.data.splits.folds import assign_folds
@@ -78,6 +78,6 @@ def test_a_model_reads_data_that_lacks_classes_and_names_those_it_lacks(data):
 
 def test_python_inspects_with_the_commands_options(data, monkeypatch):
     monkeypatch.chdir(data.parent)
-    found = inspect("data", positive=["c1", "c2"], sheet="sheet.png")
+    found = bitnas.inspect("data", positive=["c1", "c2"], sheet="sheet.png")
     assert found.splits["test"] == {"c10": 2, "c1 or c2": 4}
-    assert "The model will tell 3 classes apart." in str(inspect(data, sheet="sheet.png"))
+    assert "The model will tell 3 classes apart." in str(bitnas.inspect(data, sheet="sheet.png"))
