@@ -20,7 +20,8 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from benchmarks import plain
-from bitnas.space import PAPER_SPACE, Shape
+from bitnas.space import Shape
+from bitnas.space.scratch import PAPER_SPACE
 
 IMAGE = Shape(1, 32, 32)
 

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 
 from bitnas.model.metrics import evaluate
-from bitnas.space import Shape
-from bitnas.space.starts import STARTS
+from bitnas.space import Signature
+from bitnas.space.scratch import STARTS
 from bitnas.training import tasks
-from bitnas.training.jobs import Fold, Job
+from bitnas.training.jobs import Fold, Job, Member
 from bitnas.training.loop import predict
-from bitnas.training.network import Network
+from bitnas.training.network import load_member
 from bitnas.workers.local import LocalWorkers
 
 CORES = 2
@@ -24,14 +24,19 @@ def run(split, seconds, seed, search):
     part, test = dataset.development, dataset.test
     rows = np.arange(len(part.labels))
     job = Job(
-        STARTS[start], part.labels, (Fold(rows, rows[:0]),), ENDLESS, seed, seconds, threads=CORES
+        STARTS[start],
+        Signature.of(part.images.shape),
+        part.labels,
+        (Fold(rows, rows[:0]),),
+        ENDLESS,
+        seed,
+        seconds,
+        threads=CORES,
     )
     with LocalWorkers(1, "cpu") as workers:
         trained = workers.submit(tasks.run_job, workers.share(part.path), job).result()
 
-    _, height, width, channels = test.images.shape
-    network = Network(job.design, Shape(channels, height, width))
-    network.load_state_dict({name: torch.tensor(value) for name, value in trained.weights.items()})
+    network = load_member(Member(job.design, trained.weights), job.signature)
     logits = predict(network, torch.tensor(test.images), torch.arange(len(test.labels)))
     return {
         "test": evaluate(test.labels, logits.sigmoid().numpy(), 0.5, test.groups).flat("test_"),

@@ -33,8 +33,8 @@ class StandIns(Workers):
         self._observer = observer
         tasks.set_up("cpu", 0, cores=1)
 
-    def share(self, part):
-        return str(part.path)
+    def share(self, file):
+        return str(file)
 
     def ready(self):
         return 8

@@ -23,7 +23,7 @@ import torch
 
 from benchmarks import plain
 from bitnas.model.metrics import score
-from bitnas.space import Shape, seconds_per_image
+from bitnas.space import Shape, Signature
 from bitnas.training import tasks
 from bitnas.training.hardware import choose_device
 from bitnas.training.jobs import Fold, Job, TrainingFailed
@@ -48,7 +48,6 @@ def ours(jobs, images, device, workers):
     numbers, ready = context.SimpleQueue(), context.Barrier(workers + 1)
     for number in range(workers):
         numbers.put(number)
-    shape = Shape(1, *images.shape[1:3])
     with tempfile.TemporaryDirectory() as folder:
         np.save(file := str(Path(folder, "images.npy")), images)
         warm_up = replace(jobs[0], design=WARM_UP, epochs=1)
@@ -58,7 +57,7 @@ def ours(jobs, images, device, workers):
                 pool.submit(os.getpid)  # The pool starts a process for each task that waits.
             ready.wait(timeout=120)
             started = time.perf_counter()
-            order = sorted(jobs, key=lambda job: -seconds_per_image(job.design, shape))
+            order = sorted(jobs, key=lambda job: -job.design.cost(job.signature).seconds)
             futures = {job.seed: pool.submit(tasks.run_job, file, job) for job in order}
             logits = [logits_of(job, futures[job.seed]) for job in jobs]
             return logits, time.perf_counter() - started
@@ -97,7 +96,14 @@ def workload(size, options):
     labels = (np.arange(options.images) % 2).astype(np.uint8)
     fold = Fold(*np.split(np.arange(options.images), [options.images * 4 // 5]))
     jobs = [
-        Job(replace(design, resolution=size), labels, (fold,), options.epochs, seed)
+        Job(
+            replace(design, resolution=size),
+            Signature(Shape(1, size, size)),
+            labels,
+            (fold,),
+            options.epochs,
+            seed,
+        )
         for seed, design in enumerate(plain.random_designs(options.architectures))
     ]
     return jobs, draw_images(labels, size)[..., None]

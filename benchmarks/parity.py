@@ -18,7 +18,7 @@ from bitnas.engine.folds import plan_folds
 from bitnas.engine.presets import preset_for
 from bitnas.model.metrics import score
 from bitnas.settings import SearchSettings
-from bitnas.space import Shape, seconds_per_image
+from bitnas.space import Signature
 from bitnas.training import tasks
 from bitnas.training.jobs import Job
 
@@ -31,11 +31,21 @@ def main():
     count = parser.parse_args().architectures
     tasks.set_up("cpu", 0, cores=1)
     part = SPLITS[SAME_SPLIT].load(IMAGE_SIZE).development
-    shape, preset = Shape(1, IMAGE_SIZE, IMAGE_SIZE), preset_for(SearchSettings(protocol="paper"))
+    signature, preset = (
+        Signature.of(part.images.shape),
+        preset_for(SearchSettings(protocol="paper")),
+    )
     designs = (replace(each, resolution=IMAGE_SIZE) for each in plain.random_designs(20 * count))
-    cheap = [each for each in designs if seconds_per_image(each, shape) < CHEAP_SECONDS][-count:]
+    cheap = [each for each in designs if each.cost(signature).seconds < CHEAP_SECONDS][-count:]
     jobs = [
-        Job(design, part.labels, plan_folds(part, preset, seed, 1).trial, SAME_EPOCHS, seed)
+        Job(
+            design,
+            signature,
+            part.labels,
+            plan_folds(part, preset, seed, 1).trial,
+            SAME_EPOCHS,
+            seed,
+        )
         for seed, design in enumerate(cheap)
     ]
     truths, images = [part.labels[job.folds[0].validation] for job in jobs], np.array(part.images)

@@ -7,7 +7,8 @@ from safetensors import safe_open
 from bitnas.model.card import WEIGHTS_FILE, ModelCard, stamp
 from bitnas.model.classifier import Classifier
 from bitnas.model.metrics import evaluate
-from bitnas.space import Design, Shape
+from bitnas.space import Signature
+from bitnas.space.scratch import ScratchDesign
 from bitnas.training.export import to_onnx
 from bitnas.training.jobs import Member
 
@@ -19,7 +20,7 @@ def shipped_members(project):
     (path,) = project.glob(f"mlruns/artifacts/**/{WEIGHTS_FILE}")
     with safe_open(path, "numpy") as file:
         designs = json.loads(file.metadata()["bitnas"])["designs"]
-        members = [Member(Design(**design), {}) for design in designs]
+        members = [Member(ScratchDesign(**design), {}) for design in designs]
         for key in list(file.keys()):
             index, name = key.split(".", 1)
             members[int(index)].weights[name] = file.get_tensor(key)
@@ -29,10 +30,9 @@ def shipped_members(project):
 def rescore(project, split):
     members, dataset = shipped_members(project), split.load()
     test, card = dataset.test, ModelCard(dataset.classes, dataset.preprocessing, 0.5)
-    _, height, width, channels = test.images.shape
 
     def scores(kept):
-        graph = stamp(to_onnx(kept, Shape(channels, height, width), 1.0, 0.0), card)
+        graph = stamp(to_onnx(kept, Signature.of(test.images.shape), 1 / len(kept), 0.0), card)
         probabilities = Classifier(graph).probabilities(test.images)
         return {"test": evaluate(test.labels, probabilities, 0.5, test.groups).flat("test_")}
 

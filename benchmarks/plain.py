@@ -9,8 +9,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from bitnas.space import PAPER_SPACE, lay_out
-from bitnas.training.network import DROPOUT_RATE
+from bitnas.space import Signature
+from bitnas.space.scratch import PAPER_SPACE, lay_out
+from bitnas.training.scratch import DROPOUT_RATE
 
 SCORING_BATCH = 64
 
@@ -41,7 +42,11 @@ class PlainClassifier(lightning.LightningModule):
         super().__init__()
         self.learning_rate = design.learning_rate
         self.layers = nn.Sequential(
-            *(module for layer in lay_out(design, image).layers for module in modules(layer))
+            *(
+                module
+                for layer in lay_out(design, Signature(image)).layers
+                for module in modules(layer)
+            )
         )
 
     def forward(self, images):

@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.plain import random_designs
-from bitnas.space import Shape, seconds_per_image
+from bitnas.space import Shape, Signature
 from bitnas.training import tasks
 from bitnas.training.jobs import Fold, Job
 
@@ -27,12 +27,14 @@ def measured_pace():
     tasks.hold("noise", images)
     rows = np.arange(TIMED_IMAGES)
     designs = random_designs(TIMED_DESIGNS)
+    signature = Signature.of(images.shape)
     started = time.process_time()
     for design in designs:
         tasks.run_job(
-            "noise", Job(design, (rows % 2).astype(np.uint8), (Fold(rows, rows[:0]),), 1, 0)
+            "noise",
+            Job(design, signature, (rows % 2).astype(np.uint8), (Fold(rows, rows[:0]),), 1, 0),
         )
-    modelled = TIMED_IMAGES * sum(seconds_per_image(each, Shape(1, 64, 64)) for each in designs)
+    modelled = TIMED_IMAGES * sum(each.cost(signature).seconds for each in designs)
     return (time.process_time() - started) / modelled
 
 
@@ -43,7 +45,7 @@ def main():
         * 0.8
         * images
         * EPOCHS
-        * fmean(seconds_per_image(d, Shape(1, side, side)) for d in designs)
+        * fmean(d.cost(Signature(Shape(1, side, side))).seconds for d in designs)
         for images, side in DATASETS
     ]
     print(f"Pace {pace:.2f}; mean seconds a trial: {[round(each) for each in trial_seconds]}")

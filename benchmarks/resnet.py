@@ -12,7 +12,7 @@ from bitnas.data.splits.folds import assign_folds
 from bitnas.model.metrics import evaluate
 from bitnas.training.augmentation import augment
 from bitnas.training.hardware import has_native_bfloat16
-from bitnas.training.optimisers import rate_factor
+from bitnas.training.optimisers import one_cycle
 
 IMAGE_SIZE = 128
 BATCH = 32
@@ -52,7 +52,7 @@ def fine_tune(part, rows, augmentation, rate, seconds):
         functional.binary_cross_entropy_with_logits(
             logits, labels[batch], pos_weight=weight
         ).backward()
-        optimiser.param_groups[0]["lr"] = rate * rate_factor("muon", progress)
+        optimiser.param_groups[0]["lr"] = rate * one_cycle(progress)
         optimiser.step()
         optimiser.zero_grad()
     return network.eval()

@@ -18,20 +18,18 @@ import joblib
 import psutil
 from safetensors import safe_open
 
-from bitnas.space import PAPER_SPACE, Space
+from bitnas.space import Space
+from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, ScratchDesign
 
 
-def _with_sgd(preset):
-    space = Space(preset.space.fields, {**preset.space.fixed, "optimiser": "sgd"})
-    return replace(preset, space=space)
+def _with(**changes):
+    return lambda preset: replace(preset, families=(replace(preset.families[0], **changes),))
 
 
 VARIANTS = {
-    "only-29-bits": lambda preset: replace(
-        preset, space=Space(PAPER_SPACE.fields, preset.space.fixed)
-    ),
-    "plain-sgd": _with_sgd,
-    "no-starts": lambda preset: replace(preset, starts=()),
+    "only-29-bits": _with(space=Space(ScratchDesign, PAPER_SPACE.fields, EXTENDED_SPACE.fixed)),
+    "plain-sgd": _with(space=EXTENDED_SPACE.fixing({"optimiser": "sgd"})),
+    "no-starts": _with(starts=()),
     "no-finals": lambda preset: replace(preset, finalists=0, members=1),
 }
 

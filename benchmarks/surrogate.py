@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
-from bitnas.space import PAPER_SPACE
+from bitnas.space.scratch import PAPER_SPACE
 
 TABLES = Path(__file__).parent / "tables"
 HELD_OUT = 0.25

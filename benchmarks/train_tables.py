@@ -16,7 +16,8 @@ from benchmarks.datasets import HERE, SPLITS
 from bitnas.data.splits.folds import assign_folds
 from bitnas.model.calibration import Calibration
 from bitnas.model.metrics import score
-from bitnas.space import PAPER_SPACE
+from bitnas.space import Signature
+from bitnas.space.scratch import PAPER_SPACE
 from bitnas.training import tasks
 from bitnas.training.jobs import Fold, Job, TrainingFailed
 
@@ -50,7 +51,9 @@ def main():
         writer = csv.writer(file, lineterminator="\n")
         for seed, bits in list(enumerate(strings))[done:]:
             design = PAPER_SPACE.decode(dict(zip(PAPER_SPACE.bit_names, bits, strict=True)))
-            job = Job(design, part.labels, (fold,), plan.epochs, seed)
+            job = Job(
+                design, Signature.of(part.images.shape), part.labels, (fold,), plan.epochs, seed
+            )
             try:
                 logits = tasks.run_job(str(part.path), job).logits
                 scores = score(part.labels[fold.validation], Calibration().probabilities(logits))

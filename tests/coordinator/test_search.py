@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,10 +12,11 @@ from sklearn.metrics import f1_score
 
 import bitnas
 from bitnas.engine import presets
+from bitnas.engine.clock import Clock
 from bitnas.engine.dispatch import Dispatcher
-from bitnas.engine.plan import Clock, finishing_seconds, trial_seconds
 from bitnas.engine.study import Study
-from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Space
+from bitnas.space import Space
+from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, ScratchDesign
 from bitnas.training.jobs import TrainingFailed
 from tests.searches import all_runs, check_whole, finished_trials, local_client
 from tests.support import draw_images, run_bitnas, write_class_folders
@@ -144,7 +146,7 @@ def test_a_rerun_returns_a_larger_budget_extends_and_a_change_starts_anew(projec
 
 def test_a_search_stored_without_filter_multiples_opens_and_extends(project, search, monkeypatch):
     with monkeypatch.context() as earlier:
-        unrounded = Space(EXTENDED_SPACE.fields, {"optimiser": "muon"})
+        unrounded = Space(ScratchDesign, EXTENDED_SPACE.fields, {"optimiser": "muon"})
         earlier.setattr(presets, "EXTENDED_SPACE", unrounded)
         first = search()
     for file in project.glob("mlruns/studies/data/*/*"):
@@ -178,17 +180,6 @@ def test_time_is_shared_out_so_that_the_search_ends_within_it(search, jobs, monk
     assert 0.8 * 300 < sum(job.seconds for job in jobs) / 2 < 1.1 * 300
 
 
-def test_a_short_search_has_fewer_trials_rather_than_useless_ones():
-    assert trial_seconds(30, workers=2, trials=None) == 4
-    assert trial_seconds(30, workers=2, trials=None, least=6) == 6
-    assert trial_seconds(30, workers=2, trials=None, least=600) == 12
-
-
-def test_a_short_search_on_many_images_keeps_little_time_for_its_test():
-    assert finishing_seconds(60, development_images=40_000, test_images=10_000) < 9
-    assert finishing_seconds(3600, development_images=40_000, test_images=10_000) > 20
-
-
 def test_a_repeated_design_is_trained_once(project, search, jobs, monkeypatch):
     lowest = vars(PAPER_SPACE.decode(dict.fromkeys(PAPER_SPACE.bit_names, 0)))
     # With no pooling layer, the pooling stride changes nothing.
@@ -208,7 +199,9 @@ def test_a_repeated_design_is_trained_once(project, search, jobs, monkeypatch):
 
 
 def with_learning_rates(*rates):
-    return Space({**PAPER_SPACE.fields, "learning_rate": rates}).fixing({"conv_layers": 2})
+    return Space(ScratchDesign, {**PAPER_SPACE.fields, "learning_rate": rates}).fixing(
+        {"conv_layers": 2}
+    )
 
 
 def test_a_trial_that_diverges_is_recorded_and_the_search_goes_on(project, search, monkeypatch):
@@ -301,6 +294,22 @@ def test_a_search_stopped_inside_a_batch_or_losing_a_refit_gives_the_same_model(
     search(trials=10)
     assert not upsets
     assert bitnas.load("data").graph == bitnas.load("unbroken").graph
+
+
+def test_the_best_finalist_stays_when_time_cuts_its_retry_short(project, search, monkeypatch):
+    start, cut = Dispatcher.start, []
+
+    def starting(dispatcher, job, then):
+        explored = finished_trials(project, "data")
+        if len(explored) == 3 and not cut:
+            cut.append(job.design)
+            job = replace(job, epochs=0.01)
+        return start(dispatcher, job, then)
+
+    monkeypatch.setattr(Dispatcher, "start", starting)
+    result = search(trials=3, epochs=4)
+    best = max(finished_trials(project, "data"), key=lambda t: (t["fitness"], -t["number"]))
+    assert result.design == cut[0] == ScratchDesign(**best["design"])
 
 
 def test_mistakes_exit_2(project):

@@ -6,7 +6,8 @@ import numpy as np
 
 from bitnas.model.metrics import evaluate
 from bitnas.report.summary import DrawnLayer, Mistake, SearchSummary, TrialPoint
-from bitnas.space import EXTENDED_SPACE, Shape, lay_out
+from bitnas.space import Signature
+from bitnas.space.scratch import EXTENDED_SPACE, lay_out
 
 
 def make_summary(trials=12, images=200, space=EXTENDED_SPACE, shape=(32, 32, 1), **changes):
@@ -14,7 +15,7 @@ def make_summary(trials=12, images=200, space=EXTENDED_SPACE, shape=(32, 32, 1),
     labels = (np.arange(images) % 5 < 2).astype(np.uint8)
     probabilities = 1 / (1 + np.exp(-rng.normal(6.0 * labels - 3, 2.4))).astype(np.float32)
     bits = [{bit: int(rng.integers(2)) for bit in space.bit_names} for _ in range(trials)]
-    layouts = [lay_out(space.decode(each), Shape(shape[2], *shape[:2])) for each in bits]
+    layouts = [lay_out(space.decode(each), Signature.of((1, *shape))) for each in bits]
     outcomes = ["trained", *rng.choice(["trained", "cached", "stopped early", "failed"], trials)]
     points = [
         TrialPoint(n, 0.95 * rng.beta(12, 1.5), each.parameters, each.flops, outcomes[n], bits[n])

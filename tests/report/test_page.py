@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from bitnas.report.page import render_report
 from bitnas.report.summary import DrawnLayer
-from bitnas.space import PAPER_SPACE
+from bitnas.space.scratch import PAPER_SPACE
 from tests.report.examples import make_summary, with_predictions
 
 NEGATIVE = r"$\frac{a$ & {{ 7 * 7 }} 正常"

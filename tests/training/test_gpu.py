@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from bitnas.model.metrics import score
-from bitnas.space import Shape
-from bitnas.space.starts import STARTS
+from bitnas.space import Shape, Signature
+from bitnas.space.scratch import STARTS
 from bitnas.training import tasks
 from bitnas.training.hardware import choose_device, make_resident
-from bitnas.training.jobs import Fold, Job
+from bitnas.training.jobs import Fold, Job, Member
 from bitnas.training.loop import predict, train
-from bitnas.training.network import Network
+from bitnas.training.network import load_member
 from tests.support import draw_images
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -21,11 +21,12 @@ pytestmark = [pytest.mark.gpu, needs_cuda]
 
 LABELS = (np.arange(200) % 2).astype(np.uint8)
 IMAGES = torch.tensor(draw_images(LABELS, size=32)[..., None])
+SIGNATURE = Signature(Shape(1, 32, 32))
 FOLD = Fold(np.arange(150), np.arange(150, 200))
 
 
 def job(design=STARTS[0]):
-    return Job(design, LABELS, (FOLD,), epochs=10, seed=0)
+    return Job(design, SIGNATURE, LABELS, (FOLD,), epochs=10, seed=0)
 
 
 @pytest.mark.parametrize("design", [*STARTS, replace(STARTS[0], optimiser="sgd")])
@@ -36,8 +37,7 @@ def test_it_learns_on_the_gpu_and_predicts_the_same_on_the_cpu(design):
     trained = train(job(design), resident, device)
     assert score(LABELS[trained.rows], trained.logits, threshold=0)["auc"] > 0.95
 
-    network = Network(design, Shape(1, 32, 32))
-    network.load_state_dict({name: torch.tensor(value) for name, value in trained.weights.items()})
+    network = load_member(Member(design, trained.weights), SIGNATURE)
     on_cpu = predict(network, IMAGES, torch.tensor(FOLD.validation))
     np.testing.assert_allclose(on_cpu.sigmoid(), torch.tensor(trained.logits).sigmoid(), atol=0.01)
 

@@ -8,21 +8,20 @@ import onnxruntime
 import pytest
 import torch
 from hypothesis import given, settings, strategies
-from safetensors.numpy import load
 from torch.nn import functional
 
 from bitnas.errors import UserError
 from bitnas.model.metrics import score
-from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Shape, lay_out
-from bitnas.space.starts import STARTS
+from bitnas.space import Shape, Signature
+from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, STARTS
 from bitnas.training import fourier, loop
 from bitnas.training.attention import grad_cam
 from bitnas.training.augmentation import augment, warp
 from bitnas.training.batches import batches
-from bitnas.training.export import to_onnx, to_safetensors
+from bitnas.training.export import to_onnx
 from bitnas.training.hardware import choose_device
 from bitnas.training.jobs import Fold, Job, Member, TrainingFailed
-from bitnas.training.network import Network
+from bitnas.training.network import build
 from bitnas.training.padding import pad_filters, trimmed
 from tests.designs import designs, shapes
 from tests.support import draw_images
@@ -32,6 +31,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 CPU = torch.device("cpu")
 LABELS = (np.arange(120) % 2).astype(np.uint8)
 IMAGES = draw_images(LABELS)[..., None]
+SIGNATURE = Signature(Shape(1, 16, 16))
 FOLD = Fold(np.arange(80), np.arange(80, 120))
 SMALL = replace(STARTS[0], conv_layers=2, pool_layers=1, filters=8, batch_size=16, stem_stride=1)
 
@@ -43,7 +43,7 @@ def _one_thread():
 
 def train(design=SMALL, epochs=8, seed=0, folds=(FOLD,), **options):
     return loop.train(
-        Job(design, LABELS, folds, epochs, seed, **options), torch.tensor(IMAGES), CPU
+        Job(design, SIGNATURE, LABELS, folds, epochs, seed, **options), torch.tensor(IMAGES), CPU
     )
 
 
@@ -56,12 +56,13 @@ def run_graph(graph, images):
 def test_every_string_trains_at_every_size_and_its_graph_agrees(design, image):
     channels, height, width = image
     images = np.random.default_rng(0).integers(0, 256, (7, height, width, channels), np.uint8)
-    job = Job(design, LABELS[:7], (Fold(np.arange(3), np.arange(3, 7)),), epochs=1, seed=0)
+    signature, fold = Signature(image), Fold(np.arange(3), np.arange(3, 7))
+    job = Job(design, signature, LABELS[:7], (fold,), epochs=1, seed=0)
     trained = loop.train(job, torch.tensor(images), CPU)
 
-    counted = sum(parameter.numel() for parameter in Network(design, image).parameters())
-    assert counted == lay_out(design, image).parameters
-    graph = to_onnx([Member(design, trained.weights)], image, scale=1, bias=0)
+    counted = sum(parameter.numel() for parameter in build(design, signature).parameters())
+    assert counted == design.cost(signature).parameters
+    graph = to_onnx([Member(design, trained.weights)], signature, scale=1, bias=0)
     expected = torch.tensor(trained.logits).sigmoid()
     np.testing.assert_allclose(run_graph(graph, images[3:]), expected, atol=1e-4)
 
@@ -80,9 +81,9 @@ def test_it_learns(optimiser, bfloat16, monkeypatch):
 @given(designs(PAPER_SPACE), shapes(9), strategies.sampled_from([5, 14, 23]))
 def test_padded_filters_change_no_gradient_and_get_none(design, image, filters):
     torch.manual_seed(0)
-    plain = Network(replace(design, kernel_size=3, filters=filters), image).double()
+    plain = build(replace(design, kernel_size=3, filters=filters), Signature(image)).double()
     padded = deepcopy(plain)
-    pad_filters(padded)
+    pad_filters(padded.layers, filters)
     assert len(padded.layers[0].filter.weight) % 8 == 0
     inputs = torch.randn(4, *plain.layout.input).double()
     for network in (plain, padded):
@@ -130,11 +131,13 @@ def test_a_kept_resized_image_is_the_right_one():
     numbered = torch.arange(120, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 40, 40, 1)
     design = replace(SMALL, augmentation="none", resolution=32)
     labels = torch.tensor(LABELS)
-    stream = batches(Network(design, Shape(1, 40, 40)), numbered, labels, torch.arange(100))
+    stream = batches(
+        build(design, Signature(Shape(1, 40, 40))), numbered, labels, torch.arange(100)
+    )
     inputs, targets = map(torch.cat, zip(*(next(stream) for _ in range(40)), strict=True))
     seen = (inputs[:, 0, 0, 0] * 255).round().long()
     assert set(seen.tolist()) == set(range(100))
-    assert targets.round().tolist() == labels[seen].tolist()
+    assert targets.tolist() == labels[seen].tolist()
 
 
 def test_a_seed_fixes_the_result():
@@ -145,15 +148,24 @@ def test_a_seed_fixes_the_result():
 def test_an_ensemble_is_the_calibrated_mean_of_its_members():
     second = replace(SMALL, resolution=12, augmentation="rotate", normalisation="image")
     runs = {design: train(design, epochs=3) for design in (SMALL, second)}
-    members = [Member(design, trained.weights) for design, trained in runs.items()]
-    graph = to_onnx(members, Shape(1, 16, 16), scale=2, bias=-0.5)
+    members = [Member(design, trained.weights, 0.5) for design, trained in runs.items()]
+    graph = to_onnx(members, SIGNATURE, scale=2, bias=-0.5)
     logits = np.mean([trained.logits for trained in runs.values()], axis=0)
     expected = torch.tensor(2 * logits - 0.5).sigmoid()
     np.testing.assert_allclose(run_graph(graph, IMAGES[FOLD.validation]), expected, atol=1e-4)
 
-    stored = load(to_safetensors(members))
-    for name, value in members[1].weights.items():
-        np.testing.assert_array_equal(stored[f"1.{name}"], value)
+
+def test_three_classes_are_learned_and_shipped_as_a_column_each():
+    labels = np.arange(120) % 3
+    images = np.clip(IMAGES // 4 + 70 * labels[:, None, None, None], 0, 255).astype(np.uint8)
+    design, signature = replace(SMALL, augmentation="none"), SIGNATURE._replace(outputs=3)
+    design = replace(design, normalisation="dataset")
+    job = Job(design, signature, labels, (FOLD,), 8, seed=0, loss="softmax")
+    trained = loop.train(job, torch.tensor(images), CPU)
+    graph = to_onnx([Member(design, trained.weights)], signature, 1, (0, 0, 0))
+    shipped = run_graph(graph, images[trained.rows])
+    np.testing.assert_allclose(shipped, torch.tensor(trained.logits).softmax(1), atol=1e-4)
+    assert (shipped.argmax(1) == labels[trained.rows]).mean() > 0.9
 
 
 def test_a_time_limit_shortens_the_training():
@@ -177,13 +189,13 @@ def test_divergence_is_a_failure():
 def test_batches_are_balanced_and_use_every_training_image_and_no_other():
     labels = torch.tensor([1] * 5 + [0] * 115, dtype=torch.uint8)
     numbered = torch.arange(120, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 64, 64, 1)
-    network = Network(replace(SMALL, augmentation="none"), Shape(1, 64, 64))
+    network = build(replace(SMALL, augmentation="none"), Signature(Shape(1, 64, 64)))
     stream = batches(network, numbered, labels, torch.arange(105))
     inputs, targets = map(torch.cat, zip(*(next(stream) for _ in range(16)), strict=True))
     seen = (inputs[:, 0, 0, 0] * 255).round().long()
     assert set(seen.tolist()) == set(range(105))
-    assert targets.round().tolist() == labels[seen].tolist()
-    assert targets.round().mean() == 0.5
+    assert targets.tolist() == labels[seen].tolist()
+    assert targets.float().mean() == 0.5
 
 
 def test_only_the_mirroring_augmentations_swap_left_and_right():
@@ -205,7 +217,7 @@ def test_grad_cam_points_at_the_evidence(seed):
     member = Member(SMALL, train(epochs=15, seed=seed).weights)
     image = draw_images([0])[..., None]
     image[0, 10:15, 1:6] += 110
-    (heat,) = grad_cam(member, image, np.array([True]))
+    (heat,) = grad_cam(member, SIGNATURE, image, np.array([True]))
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     assert row >= heat.shape[0] / 2 > column
 

@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.plain import random_designs
 from bitnas.errors import BitnasError, UserError
+from bitnas.space import Signature
 from bitnas.training import tasks
 from bitnas.training.jobs import Diverged, Fold, Job, TrainingFailed
 from bitnas.workers import process, worker
@@ -114,7 +115,14 @@ def test_no_thread_reads_stdin_while_libraries_load(workers):
 
 def test_a_card_that_cannot_compute_leaves_the_training_to_the_cpu(images, monkeypatch, caplog):
     monkeypatch.setattr(process, "set_up", jobs.set_up_with_a_broken_card)
-    job = Job(replace(random_designs(1)[0], batch_size=8), LABELS, (FOLD,), 1, 0)
+    job = Job(
+        replace(random_designs(1)[0], batch_size=8),
+        Signature.of(np.load(images).shape),
+        LABELS,
+        (FOLD,),
+        1,
+        0,
+    )
     with LocalWorkers(2, "auto") as workers:
         wait_until(lambda: workers.ready() == 2)
         assert len(workers.submit(tasks.run_job, workers.share(images), job).result().logits) == 8
@@ -139,7 +147,14 @@ def test_a_worker_that_cannot_start_says_why(monkeypatch, caplog):
 def test_a_workers_memory_does_not_grow_with_the_designs_that_it_has_trained(workers, images):
     child, megabytes = psutil.Process(pid(workers)), []
     for design in random_designs(75):
-        job = Job(replace(design, batch_size=8, kernel_size=3), LABELS, (FOLD,), 1, 0)
+        job = Job(
+            replace(design, batch_size=8, kernel_size=3),
+            Signature.of(np.load(images).shape),
+            LABELS,
+            (FOLD,),
+            1,
+            0,
+        )
         workers.submit(tasks.run_job, workers.share(images), job).result()
         megabytes.append(child.memory_info().rss / 1e6)
     assert np.median(megabytes[-10:]) - np.median(megabytes[15:25]) < 65

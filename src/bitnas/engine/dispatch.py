@@ -26,7 +26,7 @@ class Dispatcher:
         """`tick` is called several times a second while waiting."""
         self.workers = workers
         self._images = images
-        self._tick = tick
+        self.tick = tick
         self._flights: dict[futures.Future[Trained], _Flight] = {}
 
     @property
@@ -64,4 +64,4 @@ class Dispatcher:
                 continue
             del self._flights[future]
             flight.then(answer)
-        self._tick()
+        self.tick()

@@ -1,12 +1,12 @@
 """The two protocols. They differ in these settings, and run the same code."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from bitnas.settings import SearchSettings
-from bitnas.space import EXTENDED_SPACE, PAPER_SPACE, Design, Space
-from bitnas.space.starts import STARTS
+from bitnas.space import Cost, Design, Family, Space
+from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, STARTS
 
 DEFAULT_SECONDS = 300.0
 DEFAULT_MAX_PARAMS = 550_000
@@ -17,8 +17,11 @@ PAPER_TEST_FRACTION = 0.1
 
 @dataclass(frozen=True)
 class Preset:
-    space: Space
-    starts: tuple[Design, ...] = ()
+    families: tuple[Family, ...]
+    reference: Design  # Time is planned by its cost.
+    limit: Cost  # for the whole shipped model
+    keep_resolution: bool
+    most_epochs: float
     # Run the sampler's published form, a generation at a time, whatever the number of workers.
     faithful: bool = False
     cut_classes: bool = False
@@ -34,34 +37,35 @@ class Preset:
     finalists: int = 0
     members: int = 1
 
-    def epochs(self, design: Design, images: int) -> float:
-        """A small dataset needs more passes than a large one, though fewer steps."""
-        return self.fixed_epochs or design.length * min(100, 1000 / math.sqrt(images))
-
 
 def preset_for(settings: SearchSettings) -> Preset:
+    def scratch(space: Space, starts: tuple[Design, ...] = ()) -> dict[str, Any]:
+        if settings.image_size:
+            space = space.fixing({"resolution": settings.image_size, "aspect": "square"})
+        return {
+            "families": (Family("scratch", space, starts),),
+            "reference": space.decode(space.encode(STARTS[0])) if starts else STARTS[0],
+            "limit": Cost(parameters=settings.max_params or math.inf),
+            "keep_resolution": settings.image_size is not None,
+            "most_epochs": settings.epochs or math.inf,
+        }
+
     if settings.protocol == "paper":
-        preset = Preset(
-            PAPER_SPACE,
+        return Preset(
+            **scratch(PAPER_SPACE),
             faithful=True,
             cut_classes=True,
             folds=9,  # A ninth of what the test split leaves: 80/10/10.
             fixed_epochs=settings.epochs or PAPER_EPOCHS,
         )
-    else:
-        preset = Preset(
-            EXTENDED_SPACE,
-            starts=STARTS,
-            validation_images=250,
-            calibrate=True,
-            smoothing=0.5,
-            finalists=4,
-            members=4,
-        )
-    if settings.image_size:
-        size = {"resolution": settings.image_size, "aspect": "square"}
-        preset = replace(preset, space=preset.space.fixing(size))
-    return preset
+    return Preset(
+        **scratch(EXTENDED_SPACE, STARTS),
+        validation_images=250,
+        calibrate=True,
+        smoothing=0.5,
+        finalists=4,
+        members=4,
+    )
 
 
 def with_defaults(settings: SearchSettings) -> SearchSettings:

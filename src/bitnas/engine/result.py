@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bitnas.model.metrics import Evaluation
-from bitnas.space import Design
+from bitnas.space import StoredDesign
 
 
 @dataclass(frozen=True)
@@ -14,10 +14,10 @@ class SearchResult:
     champion: bool
     run_id: str
     report: Path | None
-    classes: tuple[str, str]  # negative, positive
+    classes: tuple[str, ...]  # of two: negative, positive
     trials: int
     best_so_far: list[float]  # validation F1 after each trial
-    design: Design  # the winner's
+    design: StoredDesign  # the winner's
     members: int  # networks in the shipped model
     parameters: int
     flops: int  # for one image, over all members and views

@@ -4,20 +4,28 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from bitnas.engine.context import Context
+from bitnas.engine.clock import Clock
+from bitnas.engine.dispatch import Dispatcher
+from bitnas.engine.ensemble import average
 from bitnas.engine.explore import Exploration
-from bitnas.engine.finalists import hold_finals
+from bitnas.engine.finalists import Finals, choose
 from bitnas.engine.folds import plan_folds
-from bitnas.engine.plan import Budget, Clock, finishing_seconds, trial_seconds
+from bitnas.engine.heartbeat import Heartbeat
+from bitnas.engine.plan import Budget, Planner, finishing_seconds
 from bitnas.engine.presets import preset_for
 from bitnas.engine.progress import Observer
-from bitnas.engine.publish import ship
+from bitnas.engine.publish import Publisher
 from bitnas.engine.resources import Resources
 from bitnas.engine.result import SearchResult
+from bitnas.engine.scoring import Scorer
 from bitnas.engine.state import SearchFolder, claim
 from bitnas.engine.study import Study
-from bitnas.errors import UserError
+from bitnas.engine.trainings import Trainings
+from bitnas.engine.trial import paces
+from bitnas.errors import BitnasError, UserError
+from bitnas.model.task import Task
 from bitnas.settings import SearchSettings
+from bitnas.space import Signature
 from bitnas.storage import digest
 from bitnas.tracking.runs import SearchRun
 from bitnas.tracking.store import state_folder
@@ -44,19 +52,91 @@ def run_steps(
         if chosen.result and (result := _as_it_stands(chosen.result, resources)):
             observer.say("This search has finished before. Raise the limit that ended it to go on.")
             return result
-        context = _open(resources, settings, folder, observer, started)
+        sizes = (
+            len(part.labels) for part in (resources.dataset.development, resources.dataset.test)
+        )
+        seconds = folder.round.budget.seconds
+        clock = Clock(seconds, folder.state.spent, started, finishing_seconds(seconds or 0, *sizes))
+        run = _open_run(resources, settings, folder)
         try:
-            if not folder.round.explored:
-                _explore(context)
-            result = _finish(context, resources, publish)
-            context.run.log_summary(metrics={"seconds": context.clock.spent})
-            context.run.end("FINISHED")
+            result = _search(resources, settings, folder, clock, run, observer, publish)
+            run.log_summary(metrics={"seconds": clock.spent})
+            run.end("FINISHED")
         except BaseException as error:
-            context.run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+            run.end("FAILED" if isinstance(error, Exception) else "KILLED")
             raise
-        folder.round.result, folder.state.spent = result, context.clock.spent
-        folder.save()
+        folder.note_round(result=result)
+        folder.note(spent=clock.spent)
         return result
+
+
+def _search(
+    resources: Resources,
+    settings: SearchSettings,
+    folder: SearchFolder,
+    clock: Clock,
+    run: SearchRun,
+    observer: Observer,
+    publish: bool,
+) -> SearchResult:
+    preset, workers, images = preset_for(settings), resources.workers, resources.dataset.development
+    task = Task(resources.dataset.classes)
+    signature = Signature.of(images.images.shape, task.outputs)
+    study = Study(
+        folder.journal, preset, settings.sampler, settings.seed, lambda t: run.log_trial(t.record())
+    )
+    if study.finished:
+        observer.say(f"Resuming after {len(study.finished)} trials.")
+
+    def is_queued() -> bool:  # A cluster's queue can take longer than the whole search.
+        return bool(settings.scheduler) and not workers.ready()
+
+    heartbeat = Heartbeat(observer, clock, folder, study.finished, is_queued)
+    dispatcher = Dispatcher(workers, workers.share(images.path), heartbeat.beat)
+    trainings = Trainings(dispatcher, images.labels, task.loss, settings.seed)
+    scorer = Scorer(task, images.labels, preset)
+
+    def plan_with(most_folds: int) -> Planner:
+        folds = plan_folds(images, preset, settings.seed, most_folds)
+        seconds = folder.round.training_seconds
+        plan = Planner(preset, signature, folds, seconds, settings.trials, workers.expected())
+        return plan.knowing(workers.expected(), paces(study.finished))
+
+    while not dispatcher.has_room:
+        dispatcher.wait()
+    if clock.timed and folder.round.training_seconds is None:
+        folder.note_round(training_seconds=max(clock.left_to_train, 1.0))
+    most_folds = folder.state.folds or plan_with(1).affordable_folds()
+    folder.note(folds=most_folds)
+
+    if not folder.round.explored:
+        heartbeat.enter("Searching")
+        Exploration(study, plan_with(most_folds), trainings, scorer, folder, clock).run()
+        folder.note_round(explored=True)
+
+    finals = Finals(plan_with(most_folds), trainings, folder, clock)
+    heartbeat.enter("Retrying the finalists")
+    if not (finalists := finals.retry(study.leaders())):
+        raise BitnasError(f"Files are missing from {folder.path}. Delete it to start over.")
+    chosen = choose(finalists, scorer)
+
+    heartbeat.enter("Refitting the winner")
+    refitted = finals.refit(chosen)
+    if preset.finalists and not refitted:
+        earlier = [each.result for each in folder.state.rounds[:-1] if each.result]
+        if earlier and (result := _as_it_stands(earlier[-1], resources)):
+            observer.say("No time was left to improve on this version. Raise --time.")
+            return result
+        observer.say(
+            "The winner could not be refitted, so it keeps its trial's weights. "
+            "If time ran out, a larger --time extends the search."
+        )
+    ensemble = average(refitted or chosen[:1], scorer, settings.min_recall)
+
+    heartbeat.enter("Testing and registering")
+    publisher = Publisher(resources, settings, signature, study, run, observer)
+    key = f"{folder.state.id[:12]}-{len(folder.state.rounds)}"
+    return publisher.ship(ensemble, key if publish else None)
 
 
 def _as_it_stands(result: SearchResult, resources: Resources) -> SearchResult | None:
@@ -72,15 +152,7 @@ def _as_it_stands(result: SearchResult, resources: Resources) -> SearchResult | 
     return None
 
 
-def _open(
-    resources: Resources,
-    settings: SearchSettings,
-    folder: SearchFolder,
-    observer: Observer,
-    started: float,
-) -> Context:
-    preset = preset_for(settings)
-    study = Study(folder.journal, preset, settings.sampler, settings.seed)
+def _open_run(resources: Resources, settings: SearchSettings, folder: SearchFolder) -> SearchRun:
     run = SearchRun.open(
         resources.store,
         name=resources.name,
@@ -92,55 +164,4 @@ def _open(
     )
     # Tags, since a larger budget extends this same run and parameters cannot change.
     run.log_summary(tags={"time": str(settings.time), "trials": str(settings.trials)})
-    if study.finished:
-        observer.say(f"Resuming after {len(study.finished)} trials.")
-    for trial in study.finished:
-        run.log_trial(trial.record())
-    development, test, budget = (
-        resources.dataset.development,
-        resources.dataset.test,
-        folder.round.budget,
-    )
-    finishing = finishing_seconds(budget.seconds or 0, len(development.labels), len(test.labels))
-    clock = Clock(budget, folder.state.spent, started, finishing)
-    return Context(
-        settings, preset, development, folder, study, clock, resources.workers, run, observer
-    )
-
-
-def _explore(context: Context) -> None:
-    state, current = context.folder.state, context.folder.round
-    context.wait_for_workers()
-    if context.clock.timed and current.training_seconds is None:
-        current.training_seconds = max(context.clock.left_to_train, 1.0)
-    if state.folds is None:
-        state.folds = _affordable_folds(context)
-    context.enter("Searching")
-    Exploration(context).run()
-    current.explored = True
-
-
-def _finish(context: Context, resources: Resources, publish: bool) -> SearchResult:
-    champion = hold_finals(context)
-    if context.preset.finalists and not champion.refitted:
-        earlier = [each.result for each in context.folder.state.rounds[:-1] if each.result]
-        if earlier and (result := _as_it_stands(earlier[-1], resources)):
-            context.observer.say("No time was left to improve on this version. Raise --time.")
-            return result
-        context.observer.say(
-            "The winner could not be refitted, so it keeps its trial's weights. "
-            "If time ran out, a larger --time extends the search."
-        )
-    return ship(context, resources.dataset, resources.source, champion, publish=publish)
-
-
-def _affordable_folds(context: Context) -> int:
-    """How many folds a trial has time for, judged by a short training of the first design."""
-    if context.preset.fixed_epochs:
-        return 1
-    seconds = trial_seconds(
-        context.folder.round.training_seconds, context.workers.expected(), context.settings.trials
-    )
-    one_fold = plan_folds(context.development, context.preset, context.settings.seed, 1).trial
-    short = replace(context.yardstick, length=0.4)
-    return max(1, int(seconds / context.full_seconds(short, one_fold)))
+    return run

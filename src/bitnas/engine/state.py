@@ -6,23 +6,24 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from bitnas.engine.plan import Budget
 from bitnas.engine.result import SearchResult
 from bitnas.errors import UserError
-from bitnas.storage import replacing
+from bitnas.storage import read_versioned, remove_drafts, write_whole
 from bitnas.training.jobs import Trained
 
 FORMAT_VERSION = 1
 _PREDICTIONS = ("rows", "logits")
 
 
-class Round(BaseModel):
+class Round(BaseModel, frozen=True):
     """One budget's pass from exploring to registering. A larger budget adds a round."""
 
     budget: Budget
@@ -33,7 +34,7 @@ class Round(BaseModel):
     result: SearchResult | None = None
 
 
-class State(BaseModel):
+class State(BaseModel, frozen=True):
     format: int = FORMAT_VERSION
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     spent: float = 0.0
@@ -51,10 +52,13 @@ class SearchFolder:
     def round(self) -> Round:
         return self.state.rounds[-1]
 
-    def save(self) -> None:
-        self.path.mkdir(exist_ok=True)
-        with replacing(self.path / "state.json") as file:
-            file.write(self.state.model_dump_json().encode())
+    def note(self, **facts: Any) -> None:
+        """Change these fields of the state, and save it."""
+        self.state = self.state.model_copy(update=facts)
+        write_whole(self.path / "state.json", self.state.model_dump_json().encode())
+
+    def note_round(self, **facts: Any) -> None:
+        self.note(rounds=[*self.state.rounds[:-1], self.round.model_copy(update=facts)])
 
     def erase(self) -> None:
         shutil.rmtree(self.path)
@@ -62,15 +66,16 @@ class SearchFolder:
     def keep(self, name: str, trained: Trained) -> None:
         facts = dict(vars(trained))
         arrays = facts.pop("weights") | {f"scored.{key}": facts.pop(key) for key in _PREDICTIONS}
-        with replacing(self._file(name)) as file:
-            file.write(save(arrays, {"facts": json.dumps(facts)}))
+        write_whole(self._file(name), save(arrays, {"facts": json.dumps(facts)}))
 
     def kept(self, name: str) -> Trained | None:
-        if not self._file(name).exists():
+        """None if the file is missing or damaged: the training can be run again."""
+        try:
+            with safe_open(self._file(name), "numpy") as file:
+                facts = json.loads(file.metadata()["facts"])
+            arrays = load_file(self._file(name))
+        except (FileNotFoundError, SafetensorError):
             return None
-        with safe_open(self._file(name), "numpy") as file:
-            facts = json.loads(file.metadata()["facts"])
-        arrays = load_file(self._file(name))
         facts |= {key: arrays.pop(f"scored.{key}") for key in _PREDICTIONS}
         return Trained(weights=arrays, **facts)
 
@@ -98,7 +103,8 @@ def claim(studies: Path, key: str, budget: Budget) -> Iterator[tuple[SearchFolde
         ) from None
     try:
         folder, chosen = _choose(studies, key, budget)
-        folder.save()
+        folder.note()
+        remove_drafts(folder.path)
         yield folder, chosen
     finally:
         lock.release()
@@ -113,7 +119,7 @@ def _choose(studies: Path, key: str, budget: Budget) -> tuple[SearchFolder, Roun
     smaller = [folder for folder in folders if budget.covers(folder.round.budget)]
     if smaller:
         folder = max(smaller, key=lambda folder: folder.state.spent)
-        folder.state.rounds.append(Round(budget=budget))
+        folder.note(rounds=[*folder.state.rounds, Round(budget=budget)])
     else:
         path = studies / f"{key}-{uuid.uuid4().hex[:6]}"
         folder = SearchFolder(path, State(rounds=[Round(budget=budget)]))
@@ -121,7 +127,7 @@ def _choose(studies: Path, key: str, budget: Budget) -> tuple[SearchFolder, Roun
 
 
 def _read(file: Path) -> SearchFolder:
-    content = json.loads(file.read_bytes())
-    if content["format"] > FORMAT_VERSION:
-        raise UserError(f"{file.parent} was written by a newer bitnas. Upgrade bitnas.")
-    return SearchFolder(file.parent, State.model_validate(content))
+    fix = f"Delete the folder {file.parent} to start that search again."
+    return SearchFolder(
+        file.parent, read_versioned(file, FORMAT_VERSION, State.model_validate, fix)
+    )

@@ -1,5 +1,6 @@
 """The Optuna study of a search: its sampler, and its journal on disk."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import optuna
@@ -9,7 +10,7 @@ from optuna.storages.journal._file import BaseJournalFileLock
 from optuna.trial import TrialState
 
 from bitnas.engine.presets import Preset
-from bitnas.engine.trial import Trial
+from bitnas.engine.trial import Trial, ranked
 from bitnas.samplers import BUMDASampler, GASampler, ILSSampler, SASampler
 from bitnas.samplers.adapter import BitSampler
 from bitnas.settings import SamplerName
@@ -30,7 +31,17 @@ class _AlreadyLocked(BaseJournalFileLock):
 
 
 class Study:
-    def __init__(self, journal: Path, preset: Preset, sampler: SamplerName, seed: int) -> None:
+    def __init__(
+        self,
+        journal: Path,
+        preset: Preset,
+        sampler: SamplerName,
+        seed: int,
+        log: Callable[[Trial], None],
+    ) -> None:
+        """`log` is given every finished trial, those of earlier commands too."""
+        (self.family,) = preset.families
+        self._log, self._leading = log, max(1, preset.finalists)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         _drop_torn_line(journal)
         self._sampler_name, self._seed = sampler, seed
@@ -46,10 +57,10 @@ class Study:
             sampler=self._sampler,
             load_if_exists=True,
         )
-        self._bit_names = preset.space.bit_names
+        self._bit_names = self.family.space.bit_names
         stored = self._study.get_trials(deepcopy=False)
-        for design in preset.starts[len(stored) :]:
-            self._study.enqueue_trial(preset.space.encode(design))
+        for design in self.family.starts[len(stored) :]:
+            self._study.enqueue_trial(self.family.space.encode(design))
 
         self.finished: list[Trial] = []
         self._open: dict[int, optuna.Trial] = {}
@@ -60,6 +71,8 @@ class Study:
                     self._close(self.finished[-1])
             elif frozen.state == TrialState.RUNNING:
                 self._open[frozen.number] = optuna.Trial(self._study, frozen._trial_id)
+        for trial in self.finished:
+            log(trial)
 
     @property
     def asked(self) -> int:
@@ -78,6 +91,11 @@ class Study:
         self._open.pop(trial.number).set_user_attr(_RESULT, trial.model_dump(mode="json"))
         self._close(trial)
         self.finished.append(trial)
+        self._log(trial)
+
+    def leaders(self) -> list[Trial]:
+        """The best trials so far: those that may reach the finals, and whose weights are kept."""
+        return ranked(self.finished)[: self._leading]
 
     def independent_trials(self, if_random: int) -> int:
         """How many trials can be asked at once without changing what the sampler would do."""

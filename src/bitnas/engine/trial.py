@@ -1,18 +1,17 @@
 """What is remembered of a finished trial."""
 
-from dataclasses import asdict
 from typing import Literal
 
 from pydantic import BaseModel
 
-from bitnas.space import Design
+from bitnas.space import StoredDesign
 from bitnas.tracking.runs import TrialRecord
 
 
 class Trial(BaseModel):
     number: int
     bits: dict[str, int]
-    design: Design  # as trained, which may be smaller than the bits ask for
+    design: StoredDesign  # as trained, which may be smaller than the bits ask for
     key: str  # the same for all trials that would be the same training
     outcome: Literal["trained", "cached", "stopped early", "failed"]
     fitness: float | None
@@ -30,7 +29,7 @@ class Trial(BaseModel):
         fitness = {} if self.fitness is None else {"fitness": self.fitness}
         return TrialRecord(
             number=self.number,
-            params={"bits": string, **asdict(self.design)},
+            params={"bits": string, **self.design.fields()},
             metrics=self.metrics | fitness,
             loss_curve=self.loss_curve,
             outcome=self.outcome,
@@ -44,6 +43,10 @@ def ranked(trials: list[Trial]) -> list[Trial]:
     """Fully trained trials from best to worst. Of equals, the earlier wins."""
     trained = (trial for trial in trials if trial.outcome == "trained")
     return sorted(trained, key=lambda trial: (-(trial.fitness or 0), trial.number))
+
+
+def paces(trials: list[Trial]) -> list[tuple[str, float]]:
+    return [(trial.design.family, trial.pace) for trial in trials if trial.pace]
 
 
 def best_so_far(trials: list[Trial]) -> list[float]:

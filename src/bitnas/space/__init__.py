@@ -1,20 +1,21 @@
-"""Bits to a design and back, the design's layers, and their cost."""
+"""Bits to a design and its cost. `family` is the interface that each family meets."""
 
-from bitnas.space.cost import seconds_per_image, shrink
-from bitnas.space.design import Design, Shape
-from bitnas.space.encoding import EXTENDED_SPACE, PAPER_SPACE, Bits, Space
-from bitnas.space.layout import Layer, Layout, lay_out
+from bitnas.space.encoding import Bits, Space
+from bitnas.space.family import Cost, Design, Family, Shape, Signature, shrink, total_cost
+from bitnas.space.scratch import ScratchDesign
+
+# What a stored design may be. Their fields tell them apart.
+StoredDesign = ScratchDesign
 
 __all__ = [
-    "EXTENDED_SPACE",
-    "PAPER_SPACE",
     "Bits",
+    "Cost",
     "Design",
-    "Layer",
-    "Layout",
+    "Family",
     "Shape",
+    "Signature",
     "Space",
-    "lay_out",
-    "seconds_per_image",
+    "StoredDesign",
     "shrink",
+    "total_cost",
 ]

@@ -1,4 +1,4 @@
 """A design, arrays and a budget to weights and predictions; weights to ONNX.
 
-`jobs`, `tasks` and `export` import without torch: they are all that a coordinator needs.
+`jobs` and `tasks` import without torch: they are all that a coordinator needs.
 """

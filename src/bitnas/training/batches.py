@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from bitnas.training.augmentation import augment
+from bitnas.training.jobs import Rows
 from bitnas.training.network import Network
 
 # Preparing several batches at once spreads the cost of each call, yet stays in the CPU's cache.
@@ -18,26 +20,28 @@ def gather(images: Tensor, rows: Tensor, device: torch.device) -> Tensor:
     return images.index_select(0, rows.to(images.device)).to(device)
 
 
+def spread(rows: Rows, most: int) -> Tensor:
+    return torch.tensor(rows[:: math.ceil(len(rows) / most)])
+
+
 def batches(
     network: Network, images: Tensor, labels: Tensor, rows: Tensor
 ) -> Generator[tuple[Tensor, Tensor], None, None]:
-    """Endless full batches in which the two classes are equally common."""
-    design, device = network.design, network.mean.device
-    size = design.batch_size
-    chunk = size * max(1, PIXELS_AT_ONCE // (math.prod(network.layout.input) * size))
-    resized = _resizer(network, images)
-    by_class = [_shuffled_forever(rows[labels[rows] == label], chunk // 2) for label in (0, 1)]
-    for negatives, positives in zip(*by_class, strict=True):
-        chosen = torch.cat([negatives, positives])[torch.randperm(chunk)]
-        inputs = network.normalise(augment(resized(chosen), design.augmentation))
-        targets = labels[chosen].to(device, torch.float32)
-        targets = targets * (1 - design.label_smoothing) + design.label_smoothing / 2
+    """Endless full batches of inputs and labels, in which the classes are equally common."""
+    size = network.batch_size
+    chunk = size * max(1, PIXELS_AT_ONCE // (math.prod(network.size) * size))
+    resized, present = _resizer(network, images), labels[rows].bincount().nonzero()
+    each = math.ceil(chunk / len(present))
+    by_class = [_in_pieces(each, partial(_shuffled, rows[labels[rows] == k])) for k in present]
+    for chosen in _in_pieces(chunk, lambda: _shuffled(torch.cat(list(map(next, by_class))))):
+        inputs = network.normalise(augment(resized(chosen), network.augmentation))
+        targets = labels[chosen].to(network.device)
         yield from zip(torch.split(inputs, size), torch.split(targets, size), strict=True)
 
 
 def _resizer(network: Network, images: Tensor) -> Callable[[Tensor], Tensor]:
     """Rows to their pixels at the design's resolution, resizing each once if memory allows."""
-    device, shape = network.mean.device, (len(images), *network.layout.input)
+    device, shape = network.device, (len(images), *network.size)
     at_once = max(1, 2 * PIXELS_AT_ONCE // images[0].numel())
 
     def resize(rows: Tensor) -> Tensor:
@@ -57,10 +61,14 @@ def _resizer(network: Network, images: Tensor) -> Callable[[Tensor], Tensor]:
     return recall
 
 
-def _shuffled_forever(rows: Tensor, count: int) -> Iterator[Tensor]:
-    waiting = rows[:0]
+def _shuffled(rows: Tensor) -> Tensor:
+    return rows[torch.randperm(len(rows))]
+
+
+def _in_pieces(count: int, more: Callable[[], Tensor]) -> Iterator[Tensor]:
+    waiting = more()
     while True:
         while len(waiting) < count:
-            waiting = torch.cat([waiting, rows[torch.randperm(len(rows))]])
+            waiting = torch.cat([waiting, more()])
         yield waiting[:count]
         waiting = waiting[count:]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bitnas.space import Layer
+from bitnas.space.scratch import Layer
 
 # Outside these, the transforms or the filters' spectra cost more than the product saves.
 LEAST_CHANNELS = {torch.float32: 20, torch.bfloat16: 33}

@@ -6,14 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bitnas.space import Design
+from bitnas.space import Design, Signature
 
 Rows = NDArray[np.int64]
 Weights = dict[str, NDArray[Any]]  # a torch state dict, as arrays
-
-# The torch network and its ONNX graph must agree on these.
-NORM_EPSILON = 1e-5
-SPREAD_FLOOR = 0.02  # keeps a blank image's rounding noise from being blown up to full contrast
 
 
 class Fold(NamedTuple):
@@ -23,10 +19,11 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """Train one design from scratch on each fold in turn."""
+    """Train one design on each fold in turn."""
 
     design: Design
-    labels: NDArray[np.uint8]
+    signature: Signature
+    labels: NDArray[Any]
     folds: tuple[Fold, ...]
     epochs: float
     seed: int
@@ -36,6 +33,7 @@ class Job:
     least_auc: float | None = None
     # Networks this small gain little from more, and the result depends on the number.
     threads: int = 1
+    loss: str = "binary"
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,7 @@ class Member:
 
     design: Design
     weights: Weights
+    share: float = 1.0  # The model's logits are the sum of its members', each times its share.
 
 
 class TrainingFailed(Exception):

@@ -13,17 +13,14 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from bitnas.space import Shape
-from bitnas.training.batches import batches, gather
+from bitnas.training.batches import batches, gather, spread
 from bitnas.training.hardware import has_native_bfloat16
-from bitnas.training.jobs import Diverged, Fold, Job, Rows, Trained
-from bitnas.training.network import Network
-from bitnas.training.optimisers import build_optimisers, rate_factor
-from bitnas.training.padding import pad_filters, trimmed
+from bitnas.training.jobs import Diverged, Job, Trained
+from bitnas.training.network import Network, build
+from bitnas.training.step import build_step
 
 EARLY_CHECK = 0.4  # of the training
 EARLY_CHECK_IMAGES = 256
-STATISTICS_IMAGES = 256
 PREDICTION_BATCH = 64
 
 
@@ -33,6 +30,7 @@ class Learner(LightningModule):
     def __init__(
         self,
         network: Network,
+        loss: str,
         steps: int,
         epoch_steps: float,
         seconds: float,
@@ -41,7 +39,7 @@ class Learner(LightningModule):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.network = network
+        self.network, self.loss = network, loss
         self.steps, self.epoch_steps, self.seconds = steps, epoch_steps, seconds
         self.steps_to_spare = steps_to_spare
         self.quickest_step = 0.0
@@ -50,10 +48,12 @@ class Learner(LightningModule):
         self.losses: list[Tensor] = []
         self.loss_curve: list[float] = []
         self.steps_done = 0
-        self.autocast = has_native_bfloat16(network.mean.device)
 
     def configure_optimizers(self) -> list[Optimizer]:
-        self.optimisers = build_optimisers(self.network)
+        self.optimisers = self.network.optimisers()
+        self.peaks = [(g, g["lr"]) for each in self.optimisers for g in each.param_groups]
+        bfloat16 = has_native_bfloat16(self.network.device)
+        self.step = build_step(self.network, self.optimisers, self.loss, bfloat16)
         return self.optimisers
 
     def on_train_start(self) -> None:
@@ -70,20 +70,12 @@ class Learner(LightningModule):
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> None:
         began = time.monotonic()
-        inputs, targets = batch
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
-            logits = self.network(inputs)
-        loss = functional.binary_cross_entropy_with_logits(logits.float(), targets)
-        self.manual_backward(loss)
-        factor = rate_factor(self.network.design.optimiser, self.progress())
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = optimiser.defaults["lr"] * factor
-            optimiser.step()
-            optimiser.zero_grad()
+        factor = self.network.rate_factor(self.progress())
+        for group, peak in self.peaks:
+            group["lr"] = peak * factor
+        self.losses.append(self.step(*batch))
         self.steps_done += 1
         self.quickest_step = min(self.quickest_step or math.inf, time.monotonic() - began)
-        self.losses.append(loss.detach())
 
         progress = self.progress()
         if self.check and progress >= EARLY_CHECK:
@@ -102,28 +94,30 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
     """Run `job` on uint8 NHWC `images`, which may lie on `device` or on the CPU."""
     started = time.monotonic()
     deadline = started + (job.seconds or math.inf)
-    labels = torch.tensor(job.labels)
+    labels = torch.tensor(job.labels.astype(np.int64))
     early_auc = None
 
     def is_promising() -> bool:
         nonlocal early_auc
-        rows = _spread(job.folds[0].validation, EARLY_CHECK_IMAGES)
+        rows = spread(job.folds[0].validation, EARLY_CHECK_IMAGES)
         early_auc = _auc(predict(network, images, rows), labels[rows])
         return job.least_auc is None or not early_auc < job.least_auc
 
     learners, logits = [], []
     for index, fold in enumerate(job.folds):
         torch.manual_seed(job.seed + index)
-        network, shapes = _fresh_network(job, images, fold, device)
-        epoch_steps = len(fold.train) / job.design.batch_size
+        network = build(job.design, job.signature)
+        network.get_ready(job, fold, images, device)
+        epoch_steps = len(fold.train) / network.batch_size
         seconds = max((deadline - time.monotonic()) / (len(job.folds) - index), 1e-3)
         learner = Learner(
             network,
+            job.loss,
             math.ceil(job.epochs * epoch_steps),
             epoch_steps,
             seconds,
             # Predicting an image costs about half of training on it.
-            len(fold.validation) * len(job.design.views) / job.design.batch_size / 2,
+            len(fold.validation) * len(network.views) / network.batch_size / 2,
             is_promising if index == 0 and job.least_auc is not None else None,
         )
         # Closing frees the resized images, which the Trainer's reference cycles would hold.
@@ -135,21 +129,18 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
         if learner.stopped_early:
             break
 
-    state = {
-        name: trimmed(value, shapes[name]).cpu().contiguous()
-        for name, value in network.state_dict().items()
-    }
-    if not all(value.isfinite().all() for value in (*logits, *state.values())):
+    weights, scores = network.learned(), torch.cat(logits).numpy()
+    if not all(np.isfinite(value).all() for value in (scores, *weights.values())):
         raise Diverged("the weights diverged")
     return Trained(
         rows=np.concatenate([fold.validation for fold in job.folds[: len(logits)]]),
-        logits=torch.cat(logits).numpy(),
+        logits=scores,
         loss_curve=learners[0].loss_curve,
         epochs=min(job.epochs, learner.steps_done / learner.epoch_steps),
         seconds=time.monotonic() - started,
         early_auc=early_auc,
         stopped_early=learner.stopped_early,
-        weights={name: value.numpy() for name, value in state.items()},
+        weights=weights,
     )
 
 
@@ -158,27 +149,13 @@ def predict(network: Network, images: Tensor, rows: Tensor) -> Tensor:
     if not len(rows):
         return torch.empty(0)
     network.eval()
-    device = network.mean.device
+    device = network.device
     logits = [
         network.predict(gather(images, part, device))
         for part in torch.split(rows, PREDICTION_BATCH)
     ]
     network.train()
     return torch.cat(logits).cpu()
-
-
-def _fresh_network(
-    job: Job, images: Tensor, fold: Fold, device: torch.device
-) -> tuple[Network, dict[str, torch.Size]]:
-    """The network, and the shapes that its weights have without padding."""
-    _, height, width, channels = images.shape
-    network = Network(job.design, Shape(channels, height, width))
-    shapes = {name: value.shape for name, value in network.state_dict().items()}
-    pad_filters(network)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    sample = gather(images, _spread(fold.train, STATISTICS_IMAGES), device)
-    network.measure_input(network.resize(sample))
-    return network, shapes
 
 
 def _trainer(device: torch.device) -> Trainer:
@@ -192,10 +169,11 @@ def _trainer(device: torch.device) -> Trainer:
     )
 
 
-def _spread(rows: Rows, most: int) -> Tensor:
-    return torch.tensor(rows[:: math.ceil(len(rows) / most)])
-
-
 def _auc(logits: Tensor, labels: Tensor) -> float:
-    margins = logits[labels == 1, None] - logits[None, labels == 0]
+    """How often a positive outranks a negative, or an image's own class another."""
+    if logits.ndim == 1:
+        margins = logits[labels == 1, None] - logits[None, labels == 0]
+    else:
+        own = functional.one_hot(labels, logits.shape[1]).bool()
+        margins = (logits[own][:, None] - logits)[~own]
     return (margins.sign().mean().item() + 1) / 2

@@ -1,125 +1,87 @@
-"""The torch network that a design describes."""
+"""What the loop, the exporter and the heat maps need of any family's network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from importlib import import_module
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim import Optimizer
 
-from bitnas.space import Design, Layer, Shape, lay_out
-from bitnas.training import fourier
-from bitnas.training.jobs import NORM_EPSILON, SPREAD_FLOOR
-
-DROPOUT_RATE = 0.2
+from bitnas.space import Design, Shape, Signature
+from bitnas.training.jobs import Fold, Job, Member, Weights
 
 
-class Convolution(nn.Module):
-    def __init__(self, layer: Layer) -> None:
-        super().__init__()
-        self.layer = layer
-        self.filter = nn.Conv2d(
-            layer.source.channels,
-            layer.shape.channels,
-            layer.kernel,
-            layer.stride,
-            padding=layer.kernel // 2,
-            bias=False,
-        )
-        self.norm = nn.BatchNorm2d(layer.shape.channels, NORM_EPSILON)
+class Network(nn.Module, ABC):
+    """`resize` and `normalise` turn stored images into inputs, and `forward` those into logits."""
 
-    def forward(self, features: Tensor) -> Tensor:
-        if features.is_cpu and fourier.suits(self.layer, features.dtype):
-            filtered = fourier.convolve(features, self.filter.weight)
-        else:
-            filtered = self.filter(features)
-        active: Tensor = self.norm(filtered).relu_()
-        return features + active if self.layer.residual else active
-
-
-class Head(nn.Module):
-    def __init__(self, kind: str) -> None:
-        super().__init__()
-        self.kind = kind
-
-    def forward(self, features: Tensor) -> Tensor:
-        if self.kind == "flatten":
-            return features.flatten(1)
-        pooled = []
-        if self.kind != "max":
-            pooled.append(features.mean((2, 3)))
-        if self.kind != "average":
-            pooled.append(features.amax((2, 3)))
-        return torch.cat(pooled, 1)
-
-
-class Network(nn.Module):
-    """`resize` turns stored images into inputs, and `forward` turns inputs into logits."""
-
+    batch_size: int
+    augmentation: str
+    label_smoothing: float
+    views: tuple[tuple[int, ...], ...]  # the axes to flip for each view that a prediction averages
     rows: Tensor
     columns: Tensor
-    mean: Tensor
-    spread: Tensor
 
-    def __init__(self, design: Design, image: Shape) -> None:
+    def __init__(self, image: Shape, size: Shape) -> None:
         super().__init__()
-        self.design = design
-        self.layout = lay_out(design, image)
-        self.resizes = self.layout.input != image
+        self.size = size
+        self.resizes = size != image
         # Resizing as two matrix products gives the same numbers in torch and in ONNX.
-        rows = _resampling(image.height, self.layout.input.height)
-        columns = _resampling(image.width, self.layout.input.width)
-        self.register_buffer("rows", rows.T.contiguous())
-        self.register_buffer("columns", columns)
-        self.register_buffer("mean", torch.zeros(1, image.channels, 1, 1))
-        self.register_buffer("spread", torch.ones(1, image.channels, 1, 1))
-        self.layers = nn.Sequential(*(self._build(layer) for layer in self.layout.layers))
+        self.register_buffer("rows", _resampling(image.height, size.height).T.contiguous())
+        self.register_buffer("columns", _resampling(image.width, size.width))
 
-    def _build(self, layer: Layer) -> nn.Module:
-        match layer.kind:
-            case "convolution":
-                return Convolution(layer)
-            case "pool":
-                return nn.MaxPool2d(layer.kernel, layer.stride)
-            case "dropout":
-                return nn.Dropout(DROPOUT_RATE)
-            case "head":
-                return Head(self.design.head)
-            case "dense":
-                dense = nn.Linear(layer.source.channels, layer.shape.channels)
-                # torch's default start shrinks the signal, and seven narrow layers then pass none.
-                nn.init.kaiming_uniform_(dense.weight, nonlinearity="relu")
-                nn.init.zeros_(dense.bias)
-                return nn.Sequential(dense, nn.ReLU())
-            case "output":
-                return nn.Linear(layer.source.channels, 1)
+    @abstractmethod
+    def get_ready(self, job: Job, fold: Fold, images: Tensor, device: torch.device) -> None:
+        """Move to the device, and take what must be known of the training images."""
+
+    @abstractmethod
+    def optimisers(self) -> list[Optimizer]: ...
+
+    @abstractmethod
+    def rate_factor(self, progress: float) -> float:
+        """The share of the peak learning rate, from 0 to 1 of the way through a training."""
+
+    @abstractmethod
+    def normalise(self, pixels: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def with_maps(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The logits, and the NCHW feature maps that show where the evidence lies."""
+
+    @abstractmethod
+    def learned(self) -> Weights:
+        """What `load_member` needs to build this network again."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.rows.device
 
     def resize(self, images: Tensor) -> Tensor:
         """uint8 NHWC to NCHW in 0-1 at the design's resolution."""
         pixels = images.permute(0, 3, 1, 2).float()
         if self.resizes:
             pixels = self.rows @ (pixels @ self.columns)
-        return pixels.div_(255)
-
-    def measure_input(self, pixels: Tensor) -> None:
-        self.mean.copy_(pixels.mean((0, 2, 3), keepdim=True))
-        self.spread.copy_(pixels.std((0, 2, 3), keepdim=True) + SPREAD_FLOOR)
-
-    def normalise(self, pixels: Tensor) -> Tensor:
-        if self.design.normalisation == "image":
-            centred = pixels - pixels.mean((1, 2, 3), keepdim=True)
-            spread = centred.square().mean((1, 2, 3), keepdim=True).sqrt() + SPREAD_FLOOR
-        else:
-            centred, spread = pixels - self.mean, self.spread
-        # A one-channel batch looks channels-last already; only a fresh copy gets those strides.
-        inputs = torch.empty_like(pixels, memory_format=torch.channels_last)
-        return torch.div(centred, spread, out=inputs)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.layers(inputs)
-        return logits.squeeze(1)
+        return pixels / 255
 
     def predict(self, images: Tensor) -> Tensor:
-        """The logit of each stored image, averaged over the design's views."""
+        """The logits of stored images."""
         inputs = self.normalise(self.resize(images))
-        return torch.stack([self(inputs.flip(axes)) for axes in self.design.views]).mean(0)
+        # The views pass through as one batch, so that a graph stores the weights once.
+        logits: Tensor = self(torch.cat([inputs.flip(v) if v else inputs for v in self.views]))
+        return logits.view(len(self.views), -1, *logits.shape[1:]).mean(0)
+
+
+def build(design: Design, signature: Signature) -> Network:
+    """Each family has a module of its name here, imported only by the searches that use it."""
+    family: Callable[..., Network] = import_module(f"{__package__}.{design.family}").build
+    return family(design, signature)
+
+
+def load_member(member: Member, signature: Signature) -> Network:
+    network = build(member.design, signature)
+    network.load_state_dict({name: torch.tensor(value) for name, value in member.weights.items()})
+    return network.eval()
 
 
 def _resampling(source: int, target: int) -> Tensor:

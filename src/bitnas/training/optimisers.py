@@ -2,12 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.optim import SGD, AdamW, Optimizer
+from torch.optim import Optimizer
 
-from bitnas.training.network import Network
-
-# Table 1's rates suit SGD; normalised steps need smaller ones.
-RATE_SCALE = 0.3
 WARM_UP = 0.15  # of the training
 
 
@@ -47,24 +43,6 @@ class Muon(Optimizer):
         return matrix
 
 
-def build_optimisers(network: Network) -> list[Optimizer]:
-    design = network.design
-    parameters: list[Tensor] = list(network.parameters())
-    if design.optimiser == "sgd":
-        return [SGD(parameters, design.learning_rate, momentum=0.9, fused=True)]
-    first_filter, *filters = (each for each in parameters if each.ndim == 4)
-    matrices = [first_filter, *(each for each in parameters if each.ndim == 2)]
-    groups = [
-        {"params": matrices, "weight_decay": design.weight_decay},
-        {"params": [each for each in parameters if each.ndim == 1], "weight_decay": 0.0},
-    ]
-    rate = design.learning_rate * RATE_SCALE
-    adamw = AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
-    return [adamw, Muon(filters, rate, design.weight_decay)] if filters else [adamw]
-
-
-def rate_factor(optimiser: str, progress: float) -> float:
-    """Constant for the paper's SGD; else one cycle, up and then down to zero."""
-    if optimiser == "sgd":
-        return 1.0
+def one_cycle(progress: float) -> float:
+    """Up, and then down to zero."""
     return max(0.0, min(0.04 + progress / WARM_UP, (1 - progress) / (1 - WARM_UP), 1.0))

@@ -6,25 +6,21 @@ They give out zeros and get no gradient, so the network computes and learns the 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bitnas.training.network import Convolution, Network
-
 MULTIPLE = 8
 MOST_ADDED = 3  # More cost a CPU more than they save.
 
 
-def pad_filters(network: Network) -> None:
-    design = network.design
-    if (design.optimiser, design.head) != ("sgd", "flatten"):
-        return  # Only the paper's designs need it: the others come in multiples.
-    if not 0 < -design.filters % MULTIPLE <= MOST_ADDED:
+def pad_filters(layers: nn.Module, filters: int) -> None:
+    """For convolutions of so many filters, each with a batch norm, then a flattening."""
+    added, added_before = -filters % MULTIPLE, 0
+    if not 0 < added <= MOST_ADDED:
         return
-    added = filters = 0
-    for module in network.layers.modules():
-        if isinstance(module, Convolution):
-            filters, norm = module.layer.shape.channels, module.norm
-            added_before, added = added, -filters % MULTIPLE
-            _grow(module.filter.weight, added, added_before)
-            for vector in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+    for module in layers.modules():
+        if isinstance(module, nn.Conv2d):
+            _grow(module.weight, added, added_before)
+            added_before = added
+        elif isinstance(module, nn.BatchNorm2d):
+            for vector in (module.weight, module.bias, module.running_mean, module.running_var):
                 assert vector is not None
                 _grow(vector, added)
         elif isinstance(module, nn.Linear):

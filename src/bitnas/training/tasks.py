@@ -5,11 +5,12 @@ import os
 import threading
 import warnings
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bitnas.space import Signature
 from bitnas.training.jobs import Job, Member, Trained
 
 if TYPE_CHECKING:
@@ -84,9 +85,16 @@ def run_job(key: str, job: Job) -> Trained:
 
 
 def explain(
-    member: Member, images: NDArray[np.uint8], called_positive: NDArray[np.bool_]
+    member: Member, signature: Signature, images: NDArray[np.uint8], classes: NDArray[Any]
 ) -> NDArray[np.float32]:
     from bitnas.training.attention import grad_cam
 
-    with _process.turn:
-        return grad_cam(member, images, called_positive)
+    return grad_cam(member, signature, images, classes)
+
+
+def export(
+    members: list[Member], signature: Signature, scale: float, bias: float | tuple[float, ...]
+) -> bytes:
+    from bitnas.training.export import to_onnx
+
+    return to_onnx(members, signature, scale, bias)

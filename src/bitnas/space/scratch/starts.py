@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from bitnas.space.design import Design
+from bitnas.space.scratch.design import ScratchDesign
 
-_UPRIGHT = Design(
+_UPRIGHT = ScratchDesign(
     kernel_size=3,
     pool_stride=2,
     dropout_layers=0,

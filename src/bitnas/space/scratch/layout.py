@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from bitnas.space.design import Design, Shape
+from bitnas.space.family import Shape, Signature
+
+if TYPE_CHECKING:
+    from bitnas.space.scratch.design import ScratchDesign
 
 MIN_SIDE = 8
 MAX_WIDENING = 6
+# The paper's few neurons suit one output. With more, a dense layer grows by up to this many.
+MOST_EXTRA_NEURONS = 128
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,7 @@ class Layer:
     kernel: int = 1
     stride: int = 1
     residual: bool = False
+    label: str = field(default="", repr=False)  # Not in the repr, which names stored trainings.
 
     @property
     def weights(self) -> int:
@@ -58,12 +64,12 @@ class Layout:
 
 
 @lru_cache(maxsize=256)
-def lay_out(design: Design, image: Shape) -> Layout:
-    source = _input_shape(design, image)
-    return Layout(source, tuple(_layers(design, source)))
+def lay_out(design: "ScratchDesign", signature: Signature) -> Layout:
+    source = _input_shape(design, signature.image)
+    return Layout(source, tuple(_layers(design, source, signature.outputs)))
 
 
-def _input_shape(design: Design, image: Shape) -> Shape:
+def _input_shape(design: "ScratchDesign", image: Shape) -> Shape:
     """About `resolution` squared pixels, and never more than the image has."""
     if design.aspect == "square":
         height, width = design.resolution, design.resolution
@@ -77,7 +83,7 @@ def _input_shape(design: Design, image: Shape) -> Shape:
     )
 
 
-def _layers(design: Design, shape: Shape) -> Iterator[Layer]:
+def _layers(design: "ScratchDesign", shape: Shape, outputs: int) -> Iterator[Layer]:
     # Dropout follows the last hidden layers, where it disturbs batch norm the least.
     first_dropout = design.conv_layers + design.dense_layers - design.dropout_layers + 1
     pooled_after = [
@@ -93,28 +99,32 @@ def _layers(design: Design, shape: Shape) -> Iterator[Layer]:
             if min(shape.height, shape.width) >= 2:
                 height, width = ((side - 2) // design.pool_stride + 1 for side in shape[1:])
                 source, shape = shape, Shape(shape.channels, height, width)
-                yield Layer("pool", source, shape, kernel=2, stride=design.pool_stride)
+                label = f"max 2x2, stride {design.pool_stride}"
+                yield Layer("pool", source, shape, 2, design.pool_stride, label=label)
                 halvings += design.pool_stride == 2
         if depth >= first_dropout:
             yield Layer("dropout", shape, shape)
 
     features = {"flatten": math.prod(shape), "both": 2 * shape.channels}
     source, shape = shape, Shape(features.get(design.head, shape.channels), 1, 1)
-    yield Layer("head", source, shape)
+    yield Layer("head", source, shape, label=design.head.replace("both", "average and max"))
 
+    neurons = design.neurons + min(outputs - 1, MOST_EXTRA_NEURONS)
     for depth in range(design.conv_layers + 1, design.conv_layers + design.dense_layers + 1):
-        source, shape = shape, Shape(design.neurons, 1, 1)
-        yield Layer("dense", source, shape)
+        source, shape = shape, Shape(neurons, 1, 1)
+        yield Layer("dense", source, shape, label=str(neurons))
         if depth >= first_dropout:
             yield Layer("dropout", shape, shape)
-    yield Layer("output", shape, Shape(1, 1, 1))
+    yield Layer("output", shape, Shape(outputs, 1, 1))
 
 
-def _convolution(design: Design, source: Shape, halvings: int, *, first: bool) -> Layer:
+def _convolution(design: "ScratchDesign", source: Shape, halvings: int, *, first: bool) -> Layer:
     filters = round(design.filters * min(design.widening**halvings, MAX_WIDENING))
     if filters > design.filter_multiple:
         filters = design.filter_multiple * int(filters / design.filter_multiple + 0.5)
     stride = design.stem_stride if first else 1
     shape = Shape(filters, math.ceil(source.height / stride), math.ceil(source.width / stride))
     residual = design.residual and source == shape
-    return Layer("convolution", source, shape, design.kernel_size, stride, residual)
+    label = f"{design.kernel_size}x{design.kernel_size}, {filters}"
+    label += f", stride {stride}" * (stride > 1) + ", residual" * residual
+    return Layer("convolution", source, shape, design.kernel_size, stride, residual, label)

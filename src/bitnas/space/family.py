@@ -1,0 +1,103 @@
+"""What a search needs of any family of networks, and of any one design."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar
+
+if TYPE_CHECKING:
+    from bitnas.space.encoding import Space
+
+D = TypeVar("D", bound="Design")
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+
+class Signature(NamedTuple):
+    """What every network of a search takes and gives. Each resizes the stored image itself."""
+
+    image: Shape
+    outputs: int = 1
+
+    @classmethod
+    def of(cls, batch: Sequence[int], outputs: int = 1) -> "Signature":
+        """For an NHWC array of this shape."""
+        _, height, width, channels = batch
+        return cls(Shape(channels, height, width), outputs)
+
+
+class Cost(NamedTuple):
+    parameters: float = math.inf
+    flops: float = math.inf  # to predict one image, counting a multiply-add as two
+    seconds: float = math.inf  # to train on one image once, by a model of one laptop core
+
+    def within(self, limit: "Cost") -> bool:
+        return all(mine <= most for mine, most in zip(self, limit, strict=True))
+
+
+@dataclass(frozen=True)
+class Design(ABC):
+    """A decoded bit string: one network and the way it is trained."""
+
+    family: ClassVar[str]
+
+    @abstractmethod
+    def cost(self, signature: Signature) -> Cost: ...
+
+    @abstractmethod
+    def epochs(self, images: int) -> float:
+        """The length of a full training."""
+
+    @abstractmethod
+    def key(self, signature: Signature, epochs: float) -> str:
+        """Names the training: designs that differ only in what has no effect share a key."""
+
+    @abstractmethod
+    def smaller(self, keep_resolution: bool) -> Iterator[Self]:
+        """Each way to make the design one step cheaper."""
+
+    @abstractmethod
+    def with_length(self, length: float) -> Self:
+        """The design, trained for so many times an ordinary training."""
+
+    @abstractmethod
+    def drawn(self, signature: Signature) -> list[tuple[str, str, tuple[int, ...]]]:
+        """The kind, label and output shape of each layer."""
+
+    def fields(self) -> dict[str, str | int | float | bool]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    space: "Space"
+    # Designs that do well on many kinds of image. A search tries them first.
+    starts: tuple[Design, ...] = ()
+
+
+def total_cost(designs: Iterable[Design], signature: Signature) -> Cost:
+    return Cost(*map(sum, zip(*(design.cost(signature) for design in designs), strict=True)))
+
+
+def shrink(design: D, signature: Signature, limit: Cost, *, keep_resolution: bool) -> D:
+    """The design, cut down step by step until it is within the limit or can go no smaller."""
+
+    def shares(candidate: D) -> list[float]:
+        return [cost / most for cost, most in zip(candidate.cost(signature), limit, strict=True)]
+
+    def excess(candidate: D) -> float:
+        return math.prod(max(share, 1.0) for share in shares(candidate))
+
+    while (current := excess(design)) > 1:
+        steps = design.smaller(keep_resolution)
+        if not (smaller := [step for step in steps if excess(step) < current]):
+            break
+        # Of the steps that are enough, the one that gives up least.
+        design = min(smaller, key=lambda step: (excess(step), -max(shares(step))))
+    return design
