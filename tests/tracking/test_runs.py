@@ -1,12 +1,14 @@
 import os
 import signal
+import sqlite3
 import subprocess
+from dataclasses import replace
 from itertools import count
 
 import pytest
-from sqlalchemy import Engine, event
 
 from bitnas.errors import BitnasError
+from bitnas.tracking import internals
 from tests.tracking.tools import DATA, Process, children, open_run, trial
 
 
@@ -48,19 +50,28 @@ def test_a_key_finds_its_run_again_and_another_starts_a_new_one():
     assert open_run(name="other").run_id != first.run_id
 
 
-def test_a_kill_at_any_write_loses_and_repeats_no_trial(tmp_path, monkeypatch):
+@pytest.mark.parametrize("as_on_a_server", [False, True])
+def test_a_kill_at_any_write_loses_and_repeats_no_trial(as_on_a_server):
+    """With the client's calls, this is also a kill of the first release, resumed by today's."""
     records = [trial(0), trial(1, error="diverged")]
 
     def search(writes_allowed=None):
-        writes = count()
+        writes, connect = count(), sqlite3.connect
 
-        def die(connection, cursor, statement, *_):
+        def die(statement):
             if statement.startswith(("INSERT", "UPDATE")) and next(writes) == writes_allowed:
                 os.kill(os.getpid(), signal.SIGKILL)
 
+        def watched(*arguments, **options):
+            connection = connect(*arguments, **options)
+            connection.set_trace_callback(die)
+            return connection
+
         if writes_allowed is not None:
-            event.listen(Engine, "after_cursor_execute", die)
+            sqlite3.connect = sqlite3.dbapi2.connect = watched
         run = open_run(key=key)
+        if writes_allowed is not None and as_on_a_server:
+            run.store.file = None
         for record in records:
             run.log_trial(record)
         run.end("FINISHED")
@@ -68,7 +79,7 @@ def test_a_kill_at_any_write_loses_and_repeats_no_trial(tmp_path, monkeypatch):
 
     key = "first"
     search().store.client._tracking_client.store.engine.dispose()
-    for allowed in count(0, 2):
+    for allowed in count(0, 6):
         key = f"killed{allowed}"
         process = Process(target=search, args=[allowed])
         process.start()
@@ -82,7 +93,32 @@ def test_a_kill_at_any_write_loses_and_repeats_no_trial(tmp_path, monkeypatch):
         assert len(run.store.client.get_metric_history(children(run)[0].info.run_id, "loss")) == 3
         assert run.store.client.get_run(run.run_id).data.params == {"seed": "0"}
         run.store.client._tracking_client.store.engine.dispose()
-    assert allowed > 12
+    assert allowed > 30
+
+
+def test_families_may_share_trial_numbers_and_a_replay_adds_nothing():
+    records = [replace(trial(0), family=family) for family in ("scratch", "pretrained")]
+    for replayed in (records[:1], records, records):
+        run = open_run()
+        for record in replayed:
+            run.log_trial(record)
+        run.end("FINISHED")
+    found = [(child.info.run_name, child.data.tags["family"]) for child in children(run)]
+    assert found == [("pretrained trial 0000", "pretrained"), ("trial 0000", "scratch")]
+
+
+def test_the_backlog_grows_with_what_cannot_be_written_yet():
+    run = open_run()
+    assert run.backlog_seconds == 0
+    with internals.connect(run.store.file) as other:
+        internals.begin_writing(other)
+        run.log_trial(trial(0))
+        one = run.backlog_seconds
+        for number in range(1, 600):
+            run.log_trial(trial(number))
+        assert run.backlog_seconds == pytest.approx(600 * one) and one > 0
+    run.end("FINISHED")
+    assert (run.backlog_seconds, len(children(run))) == (0, 600)
 
 
 def test_finishing_leaves_no_child_running():

@@ -3,15 +3,22 @@ import resource
 import shutil
 import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import mlflow
 import pytest
+from alembic import command
+from alembic.script import ScriptDirectory
+from mlflow.store.db.utils import InitialBase, _get_alembic_config
+from sqlalchemy import create_engine
 
 import bitnas
 from bitnas.errors import BitnasError, UserError
+from bitnas.tracking import internals
 from bitnas.tracking.store import Store
-from tests.tracking.tools import Process, add_version, children, open_run, trial
+from tests.support import write_class_folders
+from tests.tracking.tools import Process, add_version, children, open_run, run_here, trial
 
 
 def files_of(folder):
@@ -115,6 +122,58 @@ def test_a_folder_as_tracking_uri_is_explained(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "./mlruns")
     with pytest.raises(UserError, match="Unset it"):
         Store.open()
+
+
+@pytest.mark.parametrize("uri", ["databricks", "databricks://profile"])
+def test_databricks_is_named_as_unsupported(monkeypatch, uri):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with pytest.raises(UserError, match="names Databricks"):
+        Store.open()
+
+
+@pytest.mark.parametrize("uri", ["", "sqlite:///runs.db"])
+def test_git_is_offered_no_image_or_model(project, tmp_path, monkeypatch, uri):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    subprocess.run(["git", "init", "-q"], check=True)
+    add_version(open_run())
+    assert run_here("inspect", write_class_folders(tmp_path / "scans", per_class=10)) == 0
+    offered = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard"], text=True)
+    assert set(offered.split()) <= {"runs.db", "runs.db.lock"}
+
+
+def test_a_store_of_an_older_mlflow_is_backed_up_and_migrated(project, caplog):
+    file = project / "mlruns/mlflow.db"
+    file.parent.mkdir()
+    engine = create_engine(f"sqlite:///{file}")
+    config = _get_alembic_config(str(engine.url))
+    older = list(ScriptDirectory.from_config(config).walk_revisions())[8].revision
+    InitialBase.metadata.create_all(engine)
+    with engine.begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, older)
+        connection.exec_driver_sql(
+            "INSERT INTO experiments (experiment_id, name, lifecycle_stage) "
+            "VALUES (7, 'kept', 'active')"
+        )
+    engine.dispose()
+
+    assert Store.open().client.get_experiment("7").name == "kept"
+    assert add_version(open_run()).version == 1
+    (backup,) = file.parent.glob("*.backup")
+    assert backup.name in caplog.text
+    with internals.connect(backup) as connection:
+        assert internals.schema_version(connection) == older
+        assert connection.execute("SELECT name FROM experiments").fetchall() == [("kept",)]
+
+
+def test_a_store_of_a_newer_mlflow_is_left_alone(project):
+    Store.open()
+    with internals.connect(project / "mlruns/mlflow.db") as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = 'f00d'")
+    before = files_of(project)
+    with pytest.raises(UserError, match="newer MLflow"):
+        Store.open()
+    assert files_of(project) == before
 
 
 def test_a_newer_store_is_refused(project):

@@ -54,8 +54,7 @@ def create_project(
         params = Template(template("params.yaml")).substitute(dataset=entry.rstrip())
         yield _write_new(PARAMS_FILE, params)
         yield _write_new(Path(".dvcignore"), template("dvcignore"))
-        # The state folder holds decoded copies of the images, which must stay out of git.
-        _write_new(state_folder() / ".gitignore", "*\n")
+        state_folder()  # which hides itself from git
         logging.getLogger("dvc").setLevel(logging.ERROR)
         with _new_repo(root) if is_new else Repo() as repo:
             if is_new:

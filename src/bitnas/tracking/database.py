@@ -4,7 +4,7 @@ MLflow stores absolute paths. The file therefore remembers which folder they ref
 are rewritten when it turns up in another. Importing this module does not import MLflow.
 """
 
-import os
+import logging
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,33 +12,27 @@ from urllib.parse import unquote
 
 from bitnas.errors import UserError
 from bitnas.storage import write_whole
+from bitnas.tracking import internals
 
 FORMAT_VERSION = 1
-_PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "storage_location"),
-    ("model_versions", "source"),
-)
 
-
-def connect(database: Path) -> closing[sqlite3.Connection]:
-    # Not mode=ro, which could not roll back what a killed writer left. SQLite itself falls back
-    # to reading where the file is write-protected.
-    return closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True, timeout=30))
+_log = logging.getLogger(__name__)
 
 
 def prepare(database: Path) -> None:
-    """Create the database if it is missing, and point its paths at the folder it is in now."""
-    if not _has_tables(database):
-        from filelock import FileLock
+    """Create or migrate the database, and point its paths at the folder it is in now."""
+    from filelock import FileLock
 
+    with _in_memory(blank := _blank_database()) as connection:
+        schema = internals.schema_version(connection)
+    if _stored_schema(database) != schema:
         database.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{database}.lock"):
             if not _has_tables(database):
-                write_whole(database, _blank_database())
-    with connect(database) as connection:
+                write_whole(database, blank)
+            elif (stored := _stored_schema(database)) != schema:
+                _migrate(database, stored)
+    with internals.connect(database) as connection:
         if _home(connection) != database.parent:
             _settle(connection, database.parent)
 
@@ -59,54 +53,76 @@ def _has_tables(database: Path) -> bool:
     return database.exists() and database.stat().st_size > 0
 
 
+def _stored_schema(database: Path) -> str | None:
+    if not _has_tables(database):
+        return None
+    with internals.connect(database) as connection:
+        return internals.schema_version(connection)
+
+
+def _in_memory(content: bytes = b"") -> closing[sqlite3.Connection]:
+    connection = sqlite3.connect(":memory:")
+    if content:
+        connection.deserialize(content)
+    return closing(connection)
+
+
 def _blank_database() -> bytes:
     """MLflow's empty tables. Its migrations take over a second, so they run once a machine."""
     from mlflow import __version__
     from platformdirs import user_cache_path
 
     cached = user_cache_path("bitnas") / f"blank-mlflow-{__version__}.db"
-    with suppress(OSError):
-        return cached.read_bytes()
-
-    from mlflow.store.db.utils import _initialize_tables
-    from sqlalchemy import StaticPool, create_engine
-
-    with closing(sqlite3.connect(":memory:")) as memory:
-        engine = create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool)
-        _initialize_tables(engine)  # type: ignore[no-untyped-call]
-        content = memory.serialize()
+    with suppress(OSError, sqlite3.DatabaseError):
+        content = cached.read_bytes()
+        with _in_memory(content) as connection:
+            if internals.schema_version(connection):
+                return content
+    with _in_memory() as connection:
+        internals.upgrade_schema(connection)
+        content = connection.serialize()
     with suppress(OSError):
         write_whole(cached, content)
     return content
 
 
+def _migrate(database: Path, schema: str | None) -> None:
+    """MLflow's migrations are not atomic, so they run on a copy, which then replaces the file."""
+    from alembic.util import CommandError
+    from mlflow import __version__
+
+    backup = database.with_name(f"{database.name}.{schema or 'old'}.backup")
+    with internals.connect(database) as stored, _in_memory() as copy:
+        stored.backup(copy)
+        original = copy.serialize()
+        try:
+            internals.upgrade_schema(copy)
+        except CommandError:
+            raise UserError(
+                f"{database} was written by a newer MLflow than this one, {__version__}. "
+                "Run `pip install --upgrade mlflow`."
+            ) from None
+        write_whole(backup, original)
+        copy.backup(stored)
+    _log.warning("Migrated %s to MLflow %s. The old one is %s.", database, __version__, backup.name)
+
+
 def _home(connection: sqlite3.Connection) -> Path | None:
-    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'bitnas_home'").fetchone():
-        return None
-    version, folder = connection.execute("SELECT format, folder FROM bitnas_home").fetchone()
+    version, folder = internals.read_home(connection) or (FORMAT_VERSION, None)
     if version > FORMAT_VERSION:
         raise UserError("This MLflow store was written by a newer bitnas. Upgrade bitnas.")
-    return Path(os.fsdecode(folder))
+    return folder
 
 
 def _settle(connection: sqlite3.Connection, folder: Path) -> None:
     with connection:
-        connection.execute("BEGIN IMMEDIATE")
+        internals.begin_writing(connection)
         old = _home(connection)  # Read again: another process may have got here first.
         if old == folder:
             return
-        for table, column in _PATH_COLUMNS:
-            for prefix in _spellings(old) if old else ():
-                connection.execute(
-                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE substr({column}, 1, length(:old)) = :old",
-                    {"old": prefix, "new": f"{folder.as_uri()}/"},
-                )
-        connection.execute("CREATE TABLE IF NOT EXISTS bitnas_home (format INTEGER, folder BLOB)")
-        connection.execute("DELETE FROM bitnas_home")
-        connection.execute(
-            "INSERT INTO bitnas_home VALUES (?, ?)", (FORMAT_VERSION, os.fsencode(folder))
-        )
+        for prefix in _spellings(old) if old else ():
+            internals.replace_path_prefix(connection, prefix, f"{folder.as_uri()}/")
+        internals.write_home(connection, FORMAT_VERSION, folder)
 
 
 def _spellings(folder: Path) -> tuple[str, str]:

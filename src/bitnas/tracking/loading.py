@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlsplit
 from bitnas.errors import BitnasError, UserError
 from bitnas.model.card import GRAPH_FILE
 from bitnas.model.classifier import Classifier
-from bitnas.tracking import database
+from bitnas.tracking import database, internals
 from bitnas.tracking.provenance import PROVENANCE_FILE, Provenance
 from bitnas.tracking.store import Store, ignoring, local_database
 
@@ -148,28 +148,12 @@ def _graph_or_uri(uri: str) -> Path | str:
 def _ask_file(file: Path, name: str, which: int | str) -> tuple[int, str]:
     _require(file, name)
     try:
-        with database.connect(file) as connection:
-            ask = connection.execute
-            names = [row[0] for row in ask("SELECT name FROM registered_models")]
-            if name not in names:
+        with internals.connect(file) as connection:
+            if name not in (names := internals.model_names(connection)):
                 raise no_such_model(name, names)
-            sources = dict(
-                ask(
-                    "SELECT version, coalesce(storage_location, source) FROM model_versions "
-                    "WHERE name = ? AND current_stage != 'Deleted_Internal'",
-                    [name],
-                )
-            )
-            aliases = ask(
-                "SELECT alias, version FROM registered_model_aliases WHERE name=?", [name]
-            )
-            number = choose_version(name, which, sources, dict(aliases))
-            uri = sources[number]
-            if uri.startswith("runs:/"):
-                run_id, _, place = uri.removeprefix("runs:/").partition("/")
-                for (root,) in ask("SELECT artifact_uri FROM runs WHERE run_uuid = ?", [run_id]):
-                    uri = f"{root}/{place}"
-            return number, database.current_location(connection, file.parent, uri)
+            uris = internals.model_locations(connection, name)
+            number = choose_version(name, which, uris, internals.model_aliases(connection, name))
+            return number, database.current_location(connection, file.parent, uris[number])
     except sqlite3.Error as error:
         raise BitnasError(f"{file} cannot be read as an MLflow store: {error}.") from error
 

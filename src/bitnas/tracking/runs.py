@@ -15,7 +15,7 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from bitnas.errors import BitnasError
-from bitnas.tracking.store import Store, ignoring
+from bitnas.tracking.store import Store, ignoring, keep_out_of_git
 from bitnas.tracking.trials import TrialRecord, TrialWriter, milliseconds
 
 __all__ = ["KEY_TAG", "DataRecord", "SearchRun", "TrialRecord"]
@@ -59,6 +59,8 @@ class SearchRun:
     ) -> Self:
         """The run with this `key` in the experiment `name`, RUNNING again, or else a new one."""
         client = store.client
+        if store.file and store.file.parent.name != "mlruns":
+            keep_out_of_git(store.file.parent / "artifacts" / name)
         shown = [Param(option, str(value)) for option, value in params.items()]
         dataset = Dataset(
             name=name if store.remote else data.name,
@@ -97,8 +99,13 @@ class SearchRun:
         data = DataRecord(name, tags["data_digest"], tags["dvc_hash"], tags.get("labels_dvc_hash"))
         return cls(store, name, run, data)
 
+    @property
+    def backlog_seconds(self) -> float:
+        """About how long it would take to write the trials that are still queued."""
+        return self._trials.backlog_seconds
+
     def log_trial(self, record: TrialRecord) -> None:
-        """Returns at once. A trial whose number is already logged is skipped."""
+        """Returns at once. A trial whose family and number are already logged is skipped."""
         self._trials.put(record)
 
     def log_summary(

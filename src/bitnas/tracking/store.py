@@ -4,14 +4,15 @@ import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from bitnas.errors import DISK_FULL, BitnasError, UserError
-from bitnas.tracking import database
+from bitnas.storage import write_whole
+from bitnas.tracking import database, internals
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 90.0
+_STATE = Path("mlruns")
 # MLflow takes these from the environment only. Its own retries last four minutes and may create
 # a run twice, and it prints links to stdout.
 _SERVER_DEFAULTS = {
@@ -32,15 +34,24 @@ _log = logging.getLogger(__name__)
 
 
 def state_folder() -> Path:
-    """The folder of studies, caches and ledgers, and by default of MLflow's runs too."""
-    return Path("mlruns").resolve()
+    """The folder of studies and caches, and by default of MLflow's runs too. It is created."""
+    keep_out_of_git(_STATE)
+    return _STATE.resolve()
+
+
+def keep_out_of_git(folder: Path) -> None:
+    """For a folder that gets decoded images, thumbnails or weights."""
+    # Whoever next writes there explains a read-only folder or a full disk.
+    with suppress(OSError):
+        if not (folder / ".gitignore").exists():
+            write_whole(folder / ".gitignore", b"*\n")
 
 
 def local_database() -> Path | None:
     """The SQLite file that holds the runs, or None if a server does."""
     uri = os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
-        return state_folder() / "mlflow.db"
+        return _STATE.resolve() / "mlflow.db"
     return database.path_of_sqlite_uri(uri) if uri.startswith("sqlite:///") else None
 
 
@@ -85,7 +96,14 @@ class Store:
         # This logger announces migrations, and prints the traceback of errors that it then raises.
         logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
         if self.file is not None:
+            if self.file.parent == _STATE.resolve():
+                keep_out_of_git(_STATE)
             database.prepare(self.file)
+        elif self.uri.partition(":")[0] in ("databricks", "databricks-uc"):
+            raise UserError(
+                "MLFLOW_TRACKING_URI names Databricks, whose experiments and registry bitnas does "
+                "not support. Unset it, or give the http:// address of an MLflow server."
+            )
         elif urlsplit(self.uri).scheme in ("", "file"):
             raise UserError(
                 f"MLFLOW_TRACKING_URI is {self.address}, and MLflow no longer keeps runs in a "
@@ -95,10 +113,7 @@ class Store:
 
     def artifacts(self, uri: str) -> Any:
         """MLflow's untyped `ArtifactRepository` for the files at `uri`."""
-        # The client's own methods cache a run's folder by its ID, which a copied store shares.
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-        return get_artifact_repository(uri, tracking_uri=self.uri, registry_uri=self.uri)
+        return internals.artifact_repository(uri, self.uri)
 
     def call(self, action: Callable[[], T]) -> T:
         """Run `action`, which must be safe to repeat, until the store answers."""

@@ -18,9 +18,17 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 
+from bitnas.tracking import internals
 from bitnas.tracking.loading import INTERACTIVE_PATIENCE_SECONDS
 from bitnas.tracking.runs import KEY_TAG
 from bitnas.tracking.store import Store, state_folder
+
+_SERVER_SETTINGS = {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "MLFLOW_MODEL_CATALOG_URI": "",  # or it is fetched from GitHub
+}
 
 
 def run_ui(listen: Callable[[], socket.socket]) -> None:
@@ -41,13 +49,11 @@ def run_ui(listen: Callable[[], socket.socket]) -> None:
 
 def _application(store: Store) -> Starlette:
     with warnings.catch_warnings(action="ignore"):  # MLflow's own use of deprecated libraries
-        os.environ.update(_server_settings(store))
-        from mlflow.server import app as flask_app
-        from mlflow.server.fastapi_app import create_fastapi_app
+        os.environ.update(_SERVER_SETTINGS, MLFLOW_TRACKING_URI=store.uri)
+        application, page = internals.server_application(store.uri, state_folder().as_uri())
 
     # The page tries out optional features, and each refusal would be logged here as an error.
     logging.getLogger("mlflow.server.handlers").setLevel(logging.CRITICAL)
-    page = Path(str(flask_app.static_folder), "index.html").read_text(encoding="utf-8")
     script = Path(__file__).with_name("first_view.js").read_text(encoding="utf-8")
 
     def index(request: Request) -> HTMLResponse:
@@ -56,27 +62,12 @@ def _application(store: Store) -> Starlette:
         opening = f"<script>{script}firstView(...{json.dumps(arguments)})</script>"
         return HTMLResponse(page.replace("<head>", f"<head>{opening}", 1))
 
-    application: Starlette = create_fastapi_app()
     application.router.routes[:0] = [
         Route("/", index),
         # The assistant looks for language models to send the runs to.
         Mount("/ajax-api/3.0/mlflow/assistant", Response(status_code=404)),
     ]
     return application
-
-
-def _server_settings(store: Store) -> dict[str, str]:
-    """MLflow's application reads its settings from the environment, as it is imported."""
-    return {
-        "_MLFLOW_SERVER_FILE_STORE": store.uri,
-        "_MLFLOW_SERVER_REGISTRY_STORE": store.uri,
-        "_MLFLOW_SERVER_ARTIFACT_ROOT": state_folder().as_uri(),
-        "MLFLOW_TRACKING_URI": store.uri,  # for the handlers that resolve runs:/ themselves
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-        "MLFLOW_ENABLE_AI_GATEWAY": "false",
-        "MLFLOW_MODEL_CATALOG_URI": "",  # or it is fetched from GitHub
-    }
 
 
 def _latest_search(store: Store) -> RunInfo | None:
