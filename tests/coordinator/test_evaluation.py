@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 from itertools import chain
@@ -6,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn.metrics import f1_score
+from sklearn.metrics import confusion_matrix, f1_score
 
 import bitnas
 from bitnas.coordinator.evaluation import evaluate_model
@@ -15,7 +16,7 @@ from bitnas.errors import UserError
 from bitnas.settings import DataSettings
 from bitnas.tracking.provenance import Provenance
 from tests.support import write_class_folders
-from tests.tracking.tools import add_version, open_run, run_here
+from tests.tracking.tools import add_version, open_run, run_here, write_levels
 
 PLAIN = DataSettings()
 BY_PATIENT = DataSettings(group_pattern=r"_(\d{3})")  # Ten images a patient.
@@ -79,11 +80,10 @@ def test_the_datas_own_test_split_is_what_gets_scored(data):
 
 def test_nothing_left_to_score_is_an_error(data):
     dataset = train_on(data)
-    for label, message in ((1, "no 'positive' images to score"), (0, "no images to score")):
-        for name in np.array(dataset.test.names)[dataset.test.labels == label]:
-            (data / name).unlink()
-        with pytest.raises(UserError, match=f"{message}.*xray/1 trained on"):
-            evaluate_model("xray", data, PLAIN)
+    for name in dataset.test.names:
+        (data / name).unlink()
+    with pytest.raises(UserError, match=r"no images to score.*xray/1 trained on"):
+        evaluate_model("xray", data, PLAIN)
 
 
 def test_positive_renames_the_models_class_but_cannot_swap_its_classes(data):
@@ -133,3 +133,59 @@ def test_an_image_in_two_kinds_of_group_is_known_by_either(data):
     scored = evaluate_model("xray", new, BY_PATIENT)
     trained = {name[-8:-5] for name in dataset.development.names}
     assert trained.isdisjoint(name[-8:-5] for name in scored.names)
+
+
+def test_a_model_searched_without_groups_has_still_seen_its_patients(data):
+    trained = prepare(data, DataSettings(test_fraction=0), state=Path.cwd(), name=None).development
+    add_version(open_run(), provenance=Provenance(trained.image_ids, [], [], [], [], []))
+    shutil.copytree(data, "split/train")
+    write_class_folders(Path("split/test"), per_class=60, seed=1)
+    scored = bitnas.evaluate("xray", "split", group_pattern=BY_PATIENT.group_pattern)
+    assert {name[-8:-5] for name in scored.names} == {"010", "011"}
+
+
+def test_predictions_and_confusion_counts_cover_every_image(data, capsys):
+    add_version(open_run(), min_recall=0.999, threshold=0.8)
+    (data / "negative").rename(data / "=good")
+    arguments = "evaluate", "xray", "data", "--positive", "positive", "--predictions"
+    assert run_here(*arguments, "out/rows.csv", "--json") == 0
+    result = json.loads(capsys.readouterr().out)
+    rows = list(csv.DictReader(Path("out/rows.csv").read_text().splitlines()))
+    truth, called = ([row[column] for row in rows] for column in ("label", "predicted"))
+    assert result["confusion"] == confusion_matrix(truth, called).tolist()
+    assert sum(row["correct"] == "true" for row in rows) == round(100 * result["accuracy"]) < 100
+    assert not any(row["image"].startswith("=") for row in rows)
+    (last,) = bitnas.load("xray").predict(data / rows[-1]["image"])
+    assert (last.label, last.probability) == (called[-1], np.float32(rows[-1]["probability"]))
+    assert "MISSED the required 0.999" in str(bitnas.evaluate("xray", data, positive="positive"))
+
+    assert run_here(*arguments, "rows.png") == 2
+    assert run_here(*arguments, "out/rows.csv", "--labels", "out/rows.csv") == 2
+    assert len(Path("out/rows.csv").read_text().splitlines()) == 101
+
+
+def test_many_classes_are_scored_on_whichever_of_them_the_data_has():
+    add_version(open_run(), classes=("dark", "grey", "light", "white"), levels=[30, 90, 150, 220])
+    write_levels(Path("new"), {"dark": [30] * 9 + [90] * 3, "light": [150] * 12})
+    scored = bitnas.evaluate("xray", "new")
+    assert scored.evaluation.metrics["balanced_accuracy"].value == (0.75 + 1) / 2
+    assert scored.as_json()["confusion"] == [[9, 3, 0, 0], [0] * 4, [0, 0, 12, 0], [0] * 4]
+    assert "None of them is grey, white" in scored.scope[1]
+
+    write_levels(Path("one"), {"grey": [90, 90, 90, 30]})
+    assert {k: v.value for k, v in bitnas.evaluate("xray", "one").evaluation.metrics.items()} == {
+        "accuracy": 0.75
+    }
+    assert bitnas.evaluate("xray", "one/grey").labels.tolist() == [1] * 4
+    write_levels(Path("new"), {"purple": [10] * 12})
+    with pytest.raises(UserError, match="has the class purple"):
+        bitnas.evaluate("xray", "new")
+
+
+def test_each_kind_of_defect_has_its_own_recall():
+    add_version(open_run(), classes=("good", "not good"))
+    kinds = {"good": [30] * 9 + [150], "crack": [150] * 6 + [30] * 2, "dent": [150] * 5}
+    write_levels(Path("new"), kinds)
+    by_kind = bitnas.evaluate("xray", "new").evaluation.by_class
+    found = {each.name: (each.images, each.recall.value) for each in by_kind}
+    assert found == {"crack": (8, 0.75), "dent": (5, 1), "good": (10, 0.9)}

@@ -1,10 +1,13 @@
 import json
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import bitnas
 from bitnas.coordinator.promotion import promote
 from bitnas.data.prepare import prepare
 from bitnas.errors import UserError
@@ -12,7 +15,7 @@ from bitnas.settings import DataSettings
 from bitnas.tracking.loading import load_with_provenance
 from bitnas.tracking.provenance import Provenance
 from tests.support import write_class_folders
-from tests.tracking.tools import add_version, open_run, run_here
+from tests.tracking.tools import add_version, open_run, run_here, write_levels
 
 
 @pytest.fixture
@@ -160,3 +163,102 @@ def test_a_broken_version_can_be_replaced_but_never_promoted(run):
 
     run.store.client.delete_registered_model_alias("xray", "champion")
     assert promote("xray").outcome == "promoted"
+
+
+def test_the_patients_of_an_ungrouped_champion_are_left_out(run):
+    # The champion trained on image 100. Groups then tie it to test images, so it is dropped.
+    add_version(run, "one", stored(range(40), trained=[100, 101]))
+    grouped = stored(range(40), wrong=[0, 1, 2, 3], trained=[101], groups=np.arange(40) // 4)
+    grouped.trained_group_ids = ["other"]
+    add_version(run, "unrecorded", grouped)
+    grouped.image_groups = {f"image{n}": [f"patient{n % 100 // 4}"] for n in [*range(40), 100]}
+    add_version(run, "recorded", grouped)
+    assert "only one was searched with groups" in str(promote("xray/2"))
+    verdict = promote("xray/3")
+    assert (verdict.outcome, verdict.comparison.images) == ("promoted", 36)
+
+
+def test_the_champions_required_recall_binds_its_successors(run):
+    add_version(run, "screening", stored(range(80), wrong=range(0, 60, 2)), min_recall=0.95)
+    add_version(run, "as safe", stored(range(80), wrong=[1, *range(0, 50, 2)]))
+    add_version(run, "precise", stored(range(80), wrong=range(1, 20, 2)))
+    add_version(run, "own", stored(range(80), wrong=range(1, 20, 2)), min_recall=0.7)
+    verdict = bitnas.promote("xray/3")
+    assert verdict.comparison.difference.value > 0
+    assert (verdict.outcome, verdict.required_recall) == ("low recall", 0.95)
+    assert re.search(r"\n  Recall +0.750 +1.000\n", str(verdict))
+    assert "has now judged 4 versions" in str(verdict)
+    assert promote("xray/3", force=True, dry_run=True).outcome == "forced"
+    assert [promote(f"xray/{n}").outcome for n in (2, 3, 4)] == [
+        "promoted",
+        "low recall",
+        "promoted",
+    ]
+
+
+def test_the_first_releases_required_recall_is_found_on_its_run(run):
+    screening = open_run(key="old", params={"min_recall": 0.95})
+    add_version(screening, "one", stored(range(80), wrong=range(0, 60, 2)))
+    add_version(run, "two", stored(range(80), wrong=range(1, 20, 2)))
+    assert promote("xray").outcome == "low recall"
+
+
+def test_another_metric_can_decide_and_a_dry_run_moves_nothing(run, capsys):
+    add_version(run, "one", stored(range(40), wrong=[1]))
+    add_version(run, "two", stored(range(40), wrong=[0, 2, 4]))
+    assert run_here("promote", "xray", "--dry-run") == 1
+    assert run_here("promote", "xray", "--metric", "recall", "--dry-run") == 0
+    assert "would become the champion in place of xray/1: it is at least as good, Recall 1.000" in (
+        capsys.readouterr().out
+    )
+    assert (champion(), moves(run, 2)) == ("xray/1", [])
+    for metric in ("speed", "balanced_accuracy"):
+        assert run_here("promote", "xray", "--metric", metric) == 2
+    assert promote("xray", metric="recall").champion == 2
+
+
+def test_a_guessing_model_is_champion_only_by_force(run):
+    guessing = replace(stored(range(20)), shows_skill=False)
+    assert not add_version(run, "one", guessing).champion
+    verdict = promote("xray")
+    assert (verdict.outcome, verdict.champion) == ("guessing", None)
+    assert promote("xray", force=True).champion == 1
+
+
+def among(classes, truth, called):
+    """Stored predictions of one image for each letter of `truth`. Each letter is a class."""
+    known = [row for row, name in enumerate(truth) if name in classes]
+    labels, answers = ([classes.index(text[row]) for row in known] for text in (truth, called))
+    certain = np.eye(len(classes))[answers]
+    images = [f"image{row}" for row in known]
+    return Provenance(
+        [], [], images, labels, certain[:, 1] if len(classes) == 2 else certain, known
+    )
+
+
+def test_versions_with_other_classes_are_compared_on_those_they_share(run):
+    truth = "abc" * 10 + "d" * 10
+    add_version(run, "two", among("ba", truth, "b" + truth[1:]), classes=tuple("ba"))
+    add_version(run, "three", among("abc", truth, "c" + truth[1:]), classes=tuple("abc"))
+    add_version(run, "four", among("dcba", truth, truth[:30] + "a" * 10), classes=tuple("dcba"))
+    tied, better, smaller = promote("xray/2"), promote("xray/3"), promote("xray/2")
+    assert (tied.outcome, tied.comparison.images) == ("promoted", 20)
+    assert tied.comparison.candidate["recall"] == 0.9
+    assert (better.outcome, better.comparison.images) == ("promoted", 30)
+    assert (better.comparison.candidate_f1, better.comparison.champion["accuracy"]) == (1, 29 / 30)
+    assert smaller.outcome == "drops a class"
+    assert "lacks the champion's d" in str(smaller)
+    assert promote("xray/2", force=True).champion == 2
+
+
+def test_versions_with_other_classes_are_compared_on_data(run):
+    add_version(run, "one", classes=("dark", "grey", "light"), levels=[30, 130, 150])
+    add_version(run, "two", classes=("white", "light", "grey", "dark"), levels=[220, 150, 90, 30])
+    levels = {"dark": [30] * 8, "grey": [70] * 4 + [90] * 4, "light": [150] * 8, "white": [220] * 8}
+    write_levels(Path("new"), levels)
+    found = promote("xray", data="new").comparison
+    assert (found.images, found.candidate["accuracy"], found.champion["accuracy"]) == (
+        24,
+        1,
+        20 / 24,
+    )

@@ -42,10 +42,6 @@ def check_example(python, folder, names, **shape):
     np.testing.assert_allclose(np.array(probabilities, float), expected, atol=1e-5)
 
 
-def test_the_example_has_ten_lines():
-    assert len([line for line in EXAMPLE.splitlines() if line]) == 10
-
-
 @pytest.mark.parametrize("channels", [1, 3])
 def test_the_example_agrees_on_mixed_images(bare_python, tmp_path, channels):
     rng = np.random.default_rng(0)

@@ -4,7 +4,9 @@ import multiprocessing
 import sys
 import time
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from bitnas.cli import main
 from bitnas.tracking.registry import Provenance, register
@@ -63,3 +65,12 @@ def run_here(*arguments):
         patch.setattr(sys, "argv", ["bitnas", *map(str, arguments)])
         main()
     return stop.value.code
+
+
+def write_levels(folder, levels_by_class):
+    """Unrelated noisy images of these mean brightnesses, which is all that `build_graph` sees."""
+    for name, levels in levels_by_class.items():
+        (folder / name).mkdir(parents=True)
+        for index, level in enumerate(levels):
+            noise = np.random.default_rng([index, *name.encode()]).integers(-9, 10, (16, 16))
+            Image.fromarray((level + noise).astype(np.uint8)).save(folder / name / f"{index}.png")

@@ -20,6 +20,7 @@ COMMANDS = (
     "predict",
     "evaluate",
     "promote",
+    "threshold",
     "export",
     "serve",
     "ui",

@@ -17,6 +17,10 @@ def promote(
     data: Annotated[
         Path | None, Option(help="Compare on these images, not on the stored test predictions.")
     ] = None,
+    metric: Annotated[
+        str, Option(metavar="M", help="What decides: f1, accuracy, recall, auc and so on.")
+    ] = "f1",
+    dry_run: Annotated[bool, Option("--dry-run", help="Judge, but change nothing.")] = False,
     force: Annotated[bool, Option("--force", help="Promote whatever the comparison says.")] = False,
     rollback: Annotated[bool, Option("--rollback", help="Undo the last promotion.")] = False,
     as_json: Json = False,
@@ -24,11 +28,16 @@ def promote(
 ) -> None:
     """Make a version the champion, if it is at least as good. Exits 1 on a refusal."""
     from bitnas.coordinator import promotion
-    from bitnas.settings import DataSettings
 
-    settings = DataSettings.parse(**reading)
     verdict = promotion.promote(
-        name, version=version, data=data, settings=settings, force=force, rollback=rollback
+        name,
+        version=version,
+        data=data,
+        metric=metric,
+        force=force,
+        dry_run=dry_run,
+        rollback=rollback,
+        **reading,
     )
     print(json.dumps(verdict.as_json()) if as_json else verdict)
     if verdict.refused:

@@ -1,20 +1,28 @@
 """Scores a stored model on labelled images that it did not train on."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import StringIO
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitnas.data.dataset import Dataset
 from bitnas.data.prepare import prepare_for_model
-from bitnas.data.sources.samples import fold
+from bitnas.data.sources.samples import fold, some
 from bitnas.errors import UserError
-from bitnas.model.metrics import Evaluation, evaluate
+from bitnas.model.evidence import recall_line
+from bitnas.model.metrics import Evaluation
+from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE, OutOfFold, named_copy
+from bitnas.model.table import write_scored
+from bitnas.model.task import Task
 from bitnas.settings import DataSettings
-from bitnas.tracking.loading import StoredModel, load_with_provenance
+from bitnas.storage import write_whole
+from bitnas.tracking.loading import StoredModel, load_with_provenance, version_file
 from bitnas.tracking.store import state_folder
 
 
@@ -23,91 +31,160 @@ class Scored:
     """A model's scores, and one row for each image behind them."""
 
     model: str
-    classes: tuple[str, str]  # negative, positive
+    classes: tuple[str, ...]  # of two: negative, positive
     threshold: float
     evaluation: Evaluation
     scope: list[str]  # sentences that say which images were scored
     left_out: int
     names: list[str]
-    labels: NDArray[np.uint8]
-    probabilities: NDArray[np.float32]
+    labels: NDArray[np.int64]  # indices into `classes`
+    probabilities: NDArray[np.float32]  # of the positive class or, with more, [N, classes]
+    min_recall: float | None = None
+
+    def __str__(self) -> str:
+        recall = self.evaluation.metrics.get("recall")
+        required = [recall_line(self.min_recall, recall)] if self.min_recall and recall else []
+        return "\n".join(self.evaluation.lines() + required)
 
     def as_json(self) -> dict[str, object]:
+        binary = Task(self.classes).binary
         return {
             "model": self.model,
-            "positive": self.classes[1],
-            "threshold": self.threshold,
+            "classes": self.classes,
+            "positive": self.classes[1] if binary else None,
+            "threshold": self.threshold if binary else None,
+            "min_recall": self.min_recall,
             "images": self.evaluation.images,
             "positives": self.evaluation.positives,
             "left_out": self.left_out,
-            "beats_guessing": self.evaluation.beats_guessing,
             **self.evaluation.flat(),
+            **self.evaluation.details(self.classes),
         }
+
+    def write_predictions(self, file: Path) -> None:
+        task, names, text = Task(self.classes), np.array(self.classes, object), StringIO()
+        called = task.decide(self.probabilities, self.threshold)
+        columns = names[self.labels], names[called], task.confidence(self.probabilities)
+        write_scored(zip(self.names, *columns, strict=True), text)
+        try:
+            write_whole(file, text.getvalue().encode(errors="surrogateescape"))
+        except OSError as error:
+            raise UserError(f"--predictions {file} cannot be written: {error.strerror}.") from None
+
+
+def evaluate(
+    model: str | os.PathLike[str],
+    data: str | os.PathLike[str],
+    *,
+    predictions: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Scored:
+    """Score a model on labelled images that it did not train on.
+
+    The options are those of `bitnas evaluate`, with `_` for `-`.
+
+        print(bitnas.evaluate("xrays", "may/", predictions="may.csv"))
+    """
+    settings, file = DataSettings.parse(**options), Path(predictions) if predictions else None
+    if file and (file.suffix.lower() != ".csv" or file.is_dir()):
+        raise UserError(f"--predictions {file}: give the name of a file that ends in .csv.")
+    if file and file.resolve() in (
+        Path(each).resolve() for each in (data, settings.labels or data)
+    ):
+        raise UserError(f"--predictions {file} would replace the labels. Give another name.")
+    scored = evaluate_model(os.fspath(model), Path(data), settings)
+    if file:
+        scored.write_predictions(file)
+    return scored
 
 
 def evaluate_model(model: str, data: Path, settings: DataSettings) -> Scored:
     """Score the test split of `data`, or else all of it, less what the model trained on."""
     stored = load_with_provenance(model)
     card = stored.classifier.card
-    dataset = read_for(stored, data, settings)
+    dataset = read_for(stored, data, settings, card.classes)
     part = dataset.test
     unseen = unseen_rows(dataset, [stored], data)
-    labels = part.labels[unseen]
+    labels, groups = part.labels[unseen], part.groups[unseen]
+    kinds = [dataset.kinds[kind] for kind in part.kinds[unseen]]
     probabilities = stored.classifier.probabilities(part.images[unseen])
     return Scored(
         model=stored.title,
         classes=card.classes,
         threshold=card.threshold,
-        evaluation=evaluate(labels, probabilities, card.threshold, part.groups[unseen]),
-        scope=_scope(stored, dataset, data, len(labels)),
+        evaluation=card.task.evaluate(labels, probabilities, card.threshold, groups, kinds),
+        scope=_scope(stored, dataset, data, labels),
         left_out=len(unseen) - len(labels),
         names=list(compress(part.names, unseen)),
         labels=labels,
         probabilities=probabilities,
+        min_recall=card.min_recall,
     )
 
 
-def read_for(model: StoredModel, data: Path, settings: DataSettings) -> Dataset:
-    card = model.classifier.card
-    negative, positive = card.classes
-    if settings.positive is not None and fold(settings.positive) == fold(negative):
+def out_of_fold_of(model: str) -> OutOfFold:
+    """A version's out-of-fold predictions. They have names in the project that made them."""
+    if not (registered := version_file(model, OUT_OF_FOLD_FILE)):
         raise UserError(
-            f"--positive {settings.positive} would count every right answer as wrong: "
-            f"{model.title} detects {positive}, and {negative} is its other class. Leave it out."
+            f"{model} has no out-of-fold predictions: it is an exported file, or from bitnas 0.1. "
+            "Give a version that a search has registered since."
         )
+    named = named_copy(state_folder(), registered)
+    return OutOfFold.parse(named.read_bytes() if named.is_file() else registered, model)
+
+
+def read_for(
+    model: StoredModel, data: Path, settings: DataSettings, classes: tuple[str, ...]
+) -> Dataset:
+    card = model.classifier.card
+    sides = ("--positive", settings.positives), ("--negative", settings.negatives)
+    for (option, named), opposite in zip(sides, card.classes, strict=False):
+        if card.task.binary and fold(opposite) in map(fold, named):
+            raise UserError(
+                f"{option} {opposite} would count every right answer as wrong: {model.title} "
+                f"detects {card.classes[1]}, not {card.classes[0]}. Leave it out."
+            )
     return prepare_for_model(
-        data, settings, state=state_folder(), preprocessing=card.preprocessing, classes=card.classes
+        data,
+        settings,
+        state=state_folder(),
+        preprocessing=card.preprocessing,
+        classes=classes,
+        trace_groups=bool(model.provenance and not model.provenance.trained_group_ids),
     )
 
 
 def unseen_rows(dataset: Dataset, models: Sequence[StoredModel], data: Path) -> NDArray[np.bool_]:
-    """The test images that none of the models trained on. Raises unless both classes are left."""
+    """The test images that none of the models trained on. Raises if there are none."""
     part = dataset.test
+    records = [model.provenance for model in models if model.provenance]
     unseen = np.ones(len(part.labels), bool)
-    for model in models:
-        if model.provenance is not None:
-            unseen &= model.provenance.unseen(part.image_ids, part.groups, part.group_ids)
-    missing = [
-        name for label, name in enumerate(dataset.classes) if label not in part.labels[unseen]
-    ]
-    if missing:
-        kind = "images" if len(missing) == 2 else f"{missing[0]!r} images"
+    for record in records:
+        # One that was searched without groups has trained on them all the same.
+        for source in (dataset, *records):
+            record = record.knowing(source.image_groups)
+        unseen &= record.unseen(part.image_ids, part.groups, part.group_ids)
+    if not unseen.any():
         trainers = " or ".join(model.title for model in models)
         raise UserError(
-            f"{data} has no {kind} to score, apart from those that {trainers} trained on. "
-            "Give images of both classes that were kept out of training."
+            f"{data} has no images to score, apart from those that {trainers} trained on. "
+            "Give images that were kept out of training."
         )
     return unseen
 
 
-def _scope(model: StoredModel, dataset: Dataset, data: Path, scored: int) -> list[str]:
-    total = len(dataset.test.labels)
+def _scope(
+    model: StoredModel, dataset: Dataset, data: Path, labels: NDArray[np.int64]
+) -> list[str]:
+    scored, total = len(labels), len(dataset.test.labels)
     count = f"all {total}" if scored == total else f"{scored} of the {total}"
     place = f"the test split of {data}" if dataset.audit.test_split == "own" else str(data)
-    lines = [
-        f"Scored {model.title} on {count} images in {place}, "
-        f"with {dataset.classes[1]!r} as the positive class."
-    ]
+    binary = model.classifier.card.task.binary
+    positive = f", with {dataset.classes[1]!r} as the positive class" if binary else ""
+    lines = [f"Scored {model.title} on {count} images in {place}{positive}."]
+    present = set(labels.tolist())
+    if absent := [name for label, name in enumerate(dataset.classes) if label not in present]:
+        lines.append(f"None of them is {some(absent)}, so no score covers that.")
     if unlisted := len(dataset.audit.unlisted):
         lines.append(f"Skipped {unlisted} that have no label.")
     if model.provenance is None:

@@ -1,6 +1,6 @@
 """A prepared dataset: uint8 arrays on disk, with labels, groups and an account of how."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,8 @@ class Dataset:
     preprocessing: Preprocessing
     digest: str  # of pixels, labels, groups, split and classes; not of paths or times
     audit: Audit
+    # By image id, for every image that was read and has a group: those dropped as leaks too.
+    image_groups: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def kinds(self) -> tuple[str, ...]:

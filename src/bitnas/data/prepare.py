@@ -86,14 +86,17 @@ def prepare_for_model(
     preprocessing: Preprocessing,
     classes: tuple[str, ...],
     skip_unknown: bool = False,
+    trace_groups: bool = False,
 ) -> Dataset:
     """The data as a trained model sees it. `test` is its own test split, else every image.
 
     `development` is empty: those images are not even decoded. The data may lack some of
     `classes`. A class beyond them is an error, or with `skip_unknown` is counted in the audit.
+    With `trace_groups`, the images outside a grouped test split are read for `image_groups`.
     """
-    found = read_source(source, settings.labels, (*settings.named_classes, classes[1])[0])
+    found = read_source(source, settings.labels, (*settings.named_classes, classes[1])[0], classes)
     own = [sample for sample in found.samples if sample.split == "test"]
+    others = [sample for sample in found.samples if own and sample.split != "test"]
     found.samples = own or [replace(sample, split="test") for sample in found.samples]
     chosen = model_classes([sample.label for sample in found.samples], settings, classes)
     samples, strangers = _known(found.samples, chosen)
@@ -106,7 +109,12 @@ def prepare_for_model(
     with open_cache(state) as cache:
         scan = scan_samples(samples, chosen, settings, cache, rule=preprocessing)
         audit = _audit(found, scan, chosen, scan.rows, [], "own" if own else "all")
-        return _dataset(scan.rows, audit, scan, cache)
+        dataset = _dataset(scan.rows, audit, scan, cache)
+        if trace_groups and others and dataset.image_groups:
+            every = Classes(classes, {fold(sample.label): 0 for sample in others})
+            rest = scan_samples(others, every, settings, cache, rule=preprocessing)
+            return replace(dataset, image_groups=_groups(rest.rows + scan.rows))
+        return dataset
 
 
 def _known(samples: list[Sample], classes: Classes) -> tuple[list[Sample], list[str]]:
@@ -125,7 +133,17 @@ def _dataset(rows: list[Row], audit: Audit, scan: Scan, cache: Cache) -> Dataset
         labels = part.labels.astype("u1" if len(classes) == 2 else "<u2")
         columns = labels, part.groups.astype("<i8"), part.validation
         content += [part.path.stem, *(column.tobytes() for column in columns)]
-    return Dataset(development, test, classes, scan.rule, digest(*content), audit)
+    return Dataset(
+        development, test, classes, scan.rule, digest(*content), audit, _groups(scan.rows)
+    )
+
+
+def _groups(rows: list[Row]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for row in rows:
+        if row.group_ids:
+            groups[row.image.image_id] += row.group_ids
+    return dict(groups)
 
 
 def _part(rows: list[Row], kinds: dict[str, int], rule: Preprocessing, cache: Cache) -> Part:

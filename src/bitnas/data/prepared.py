@@ -39,7 +39,7 @@ class PreparedCache:
             repr([getattr(settings, field) for field in DataSettings.model_fields]),
             "large" * large,
             version("bitnas"),
-            repr([*_ARRAYS, *Audit.model_fields]),
+            repr([*_ARRAYS, *Audit.model_fields, *Dataset.__annotations__]),
             PIL.__version__,
         )
 
@@ -56,7 +56,9 @@ class PreparedCache:
         rule = Preprocessing(
             audit.height, audit.width, audit.channels, audit.value_range, audit.float_range
         )
-        return Dataset(development, test, audit.class_names, rule, stored["digest"], audit)
+        return Dataset(
+            development, test, audit.class_names, rule, stored["digest"], audit, stored["groups"]
+        )
 
     def remember(self, dataset: Dataset) -> None:
         if not self._is_certain or dataset.audit.unreadable:
@@ -68,6 +70,7 @@ class PreparedCache:
             for part in (dataset.development, dataset.test)
         ]
         stored = {"parts": parts, "digest": dataset.digest, "audit": dataset.audit.model_dump()}
+        stored["groups"] = dataset.image_groups
         self._cache.put({self._key(): json.dumps(stored).encode()})
 
     def _key(self) -> str:

@@ -74,6 +74,7 @@ def with_even_classes(part: Part) -> Part:
         part,
         images=part.images[rows],
         labels=part.labels[rows],
+        kinds=part.kinds[rows],
         groups=part.groups[rows],
         validation=part.validation[rows],
         names=[part.names[row] for row in rows],
@@ -82,9 +83,9 @@ def with_even_classes(part: Part) -> Part:
     )
 
 
-def _cut_to_even(rows: Rows, labels: NDArray[np.uint8]) -> Rows:
-    """Drop rows of the commoner class until the classes are 1:1, the same ones for every seed."""
+def _cut_to_even(rows: Rows, labels: NDArray[np.int64]) -> Rows:
+    """Drop rows until every class is as small as the rarest, the same ones for every seed."""
     shuffled = np.random.default_rng(0).permutation(rows)
-    by_class = [shuffled[labels[shuffled] == label] for label in (0, 1)]
+    by_class = [shuffled[labels[shuffled] == label] for label in range(labels.max() + 1)]
     size = min(map(len, by_class))
     return np.sort(np.concatenate([members[:size] for members in by_class]))

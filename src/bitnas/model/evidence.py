@@ -55,10 +55,12 @@ class RecallTarget:
                 f"{CONFIDENCE:.0%} confidence: {takes}. The threshold is low enough to find "
                 f"them all, which assures {(1 - CONFIDENCE) ** (1 / self.positives):.2f}."
             ]
-        if tested:
-            verb = "met" if tested.value >= self.recall else "MISSED"
-            lines.append(f"The test {verb} the required {self.recall:g}: recall {tested}.")
-        return lines
+        return [*lines, recall_line(self.recall, tested)] if tested else lines
+
+
+def recall_line(required: float, tested: Estimate) -> str:
+    verb = "met" if tested.value >= required else "MISSED"
+    return f"The test {verb} the required {required:g}: recall {tested}."
 
 
 def recall_target(recall: float, held_out: HeldOut) -> RecallTarget:

@@ -4,13 +4,15 @@ Probabilities are [N], of the positive class, for two classes, and [N, classes] 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+METRICS = ("f1", "accuracy", "balanced_accuracy", "precision", "recall", "specificity", "auc")
 RESAMPLES = 2000
 _Z_95 = 1.959964
 _CELLS_AT_ONCE = 2**21
@@ -47,7 +49,23 @@ class Evaluation:
     images: int
     positives: int | None  # None with more than two classes
     beats_guessing: bool | None  # None if the images are all of one class
-    by_class: list[ClassScore] = field(default_factory=list)
+    by_class: list[ClassScore] = field(default_factory=list)  # or by kind, within two classes
+    cells: list[tuple[int, int, int]] = field(default_factory=list)  # true, predicted, images
+
+    def confusion(self, classes: int) -> Indices:
+        """Counts of images, as [true class, predicted class]."""
+        counts = np.zeros((classes, classes), np.int64)
+        for true, called, images in self.cells:
+            counts[true, called] = images
+        return counts
+
+    def details(self, classes: Sequence[str]) -> dict[str, object]:
+        """What `flat` leaves out, for JSON."""
+        return {
+            "beats_guessing": self.beats_guessing,
+            "confusion": self.confusion(len(classes)).tolist() if self.cells else None,
+            "by_class": [asdict(each) for each in self.by_class],
+        }
 
     def title(self, metric: str) -> str:
         return metric_title(metric, binary=self.positives is not None)
@@ -99,6 +117,11 @@ def decide(probabilities: ArrayLike, threshold: float) -> Indices:
     return likeliest
 
 
+def as_certain(decisions: Indices, classes: int) -> Flags:
+    """The probabilities of a classifier that is sure of these decisions."""
+    return decisions == 1 if classes == 2 else np.equal.outer(decisions, np.arange(classes))
+
+
 def score(labels: ArrayLike, probabilities: ArrayLike, threshold: float = 0.5) -> dict[str, float]:
     answers = _Answers(labels, probabilities, threshold)
     return {name: float(each[0]) for name, each in answers.tally().metrics().items()}
@@ -110,8 +133,12 @@ def evaluate(
     threshold: float,
     groups: ArrayLike,
     classes: Sequence[str] = (),
+    kinds: Sequence[str] = (),
 ) -> Evaluation:
-    """With the names of more than two `classes`, each is also scored on its own."""
+    """With the names of more than two `classes`, each is also scored on its own.
+
+    So is each of the images' `kinds`, where two classes were made out of more.
+    """
     answers, group = _Answers(labels, probabilities, threshold), np.asarray(groups)
     whole, drawn = answers.tally(), answers.resampled(group)
     draws = drawn.metrics()
@@ -121,26 +148,16 @@ def evaluate(
         if answers.defines(name)
     }
     images, mixed = len(answers.truth), answers.defines("f1")
+    pairs = Counter(zip(answers.truth.tolist(), answers.called.tolist(), strict=True))
+    cells = [(*pair, count) for pair, count in sorted(pairs.items())]
     if answers.binary:
         informed = _beats_guessing(metrics["recall"], metrics["specificity"]) if mixed else None
-        return Evaluation(metrics, images, int(answers.truth.sum()), informed)
-
-    def share(label: int, among: Flags, totals: Floats, drawn_totals: Floats) -> Estimate:
-        value = whole.hits[0, label] / totals[0, label]
-        shares = drawn.hits[:, label] / drawn_totals[:, label]
-        return _estimate(value, shares, among.sum(), len(np.unique(group[among])))
-
-    by_class = []
-    for label, name in enumerate(classes):
-        actual, called = answers.truth == label, answers.called == label
-        if actual.any():
-            recall = share(label, actual, whole.actual, drawn.actual)
-            rivalled = mixed and called.any()
-            precision = share(label, called, whole.called, drawn.called) if rivalled else None
-            by_class.append(ClassScore(name, int(actual.sum()), recall, precision))
+        by_kind = _by_kind(answers, group, kinds)
+        return Evaluation(metrics, images, int(answers.truth.sum()), informed, by_kind, cells)
     chance = 1 / np.count_nonzero(whole.actual)
     informed = bool(metrics["balanced_accuracy"].low > chance) if mixed else None
-    return Evaluation(metrics, images, None, informed, by_class)
+    by_class = _by_class(answers, whole, drawn, group, classes)
+    return Evaluation(metrics, images, None, informed, by_class, cells)
 
 
 def difference(
@@ -157,12 +174,6 @@ def difference(
     draws = [each.resampled(np.asarray(groups)).metrics()[metric] for each in (ours, theirs)]
     low, high = np.quantile(draws[0] - draws[1], [0.025, 0.975])
     return Estimate(float(value[0]), float(low), float(high))
-
-
-def confusion(labels: ArrayLike, decisions: ArrayLike, classes: int) -> Indices:
-    """Counts of images, as [true class, predicted class]."""
-    cells = np.asarray(labels, np.int64) * classes + np.asarray(decisions, np.int64)
-    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
 
 @dataclass(frozen=True)
@@ -250,6 +261,37 @@ class _Answers:
         _, sizes = np.unique(self.truth, return_counts=True)
         effective = len(sizes) ** 2 / (1 / sizes).sum()
         return effective, min(effective, distinct)
+
+
+def _by_class(
+    answers: _Answers, whole: _Tally, drawn: _Tally, groups: NDArray[Any], names: Sequence[str]
+) -> list[ClassScore]:
+    def share(label: int, among: Flags, totals: Floats, drawn_totals: Floats) -> Estimate:
+        value = whole.hits[0, label] / totals[0, label]
+        shares = drawn.hits[:, label] / drawn_totals[:, label]
+        return _estimate(value, shares, among.sum(), len(np.unique(groups[among])))
+
+    scores, mixed = [], answers.defines("f1")
+    for label, name in enumerate(names):
+        actual, called = answers.truth == label, answers.called == label
+        if actual.any():
+            recall = share(label, actual, whole.actual, drawn.actual)
+            rivalled = mixed and called.any()
+            precision = share(label, called, whole.called, drawn.called) if rivalled else None
+            scores.append(ClassScore(name, int(actual.sum()), recall, precision))
+    return scores
+
+
+def _by_kind(answers: _Answers, groups: NDArray[Any], kinds: Sequence[str]) -> list[ClassScore]:
+    """The share of each kind that is put in its right class."""
+    names, kind = np.unique(kinds, return_inverse=True)
+    if len(names) <= len(np.unique(answers.truth)):
+        return []
+    # As a classifier of kinds, whose every mistake names one more kind that no image has.
+    called = np.where(answers.truth == answers.called, kind, len(names))
+    split = _Answers(kind, as_certain(called, max(len(names) + 1, 3)), 0.5)
+    scores = _by_class(split, split.tally(), split.resampled(groups), groups, names.tolist())
+    return [ClassScore(each.name, each.images, each.recall) for each in scores]
 
 
 def _estimate(value: float, draws: Floats, images: float, groups: float) -> Estimate:

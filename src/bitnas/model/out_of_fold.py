@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from io import BytesIO
+from pathlib import Path
 from typing import Self
 from zipfile import BadZipFile
 
@@ -9,11 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitnas.errors import UserError
+from bitnas.storage import digest
 
 OUT_OF_FOLD_FILE = "out_of_fold.npz"
 FORMAT_VERSION = 1
 _TEXTS = ("classes", "image_ids", "names")
 _NUMBERS = ("labels", "groups", "probabilities")
+
+
+def named_copy(state: Path, registered: bytes) -> Path:
+    """File names stay in the project: a registered model may be on a server, or be handed on."""
+    return state / "out_of_fold" / f"{digest(registered)}.npz"
 
 
 @dataclass(frozen=True)

@@ -34,5 +34,16 @@ def write_table(predictions: Iterable[Prediction], file: TextIO) -> None:
         raise UserError("\n".join([f"No prediction for {len(problems)} of the files:", *problems]))
 
 
+def write_scored(rows: Iterable[tuple[str, str, str, float]], file: TextIO) -> None:
+    """For each labelled image: its name, its label, the predicted class and the probability."""
+    plain = csv.writer(file, lineterminator="\n")
+    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    plain.writerow(["image", "label", "predicted", "probability", "correct"])
+    for image, label, predicted, probability in rows:
+        texts = [_as_text(image, "./"), _as_text(label, "'"), _as_text(predicted, "'")]
+        row = [*texts, np.float32(probability), str(label == predicted).lower()]
+        (quoted if _OTHER_SEPARATOR.search("".join(texts)) else plain).writerow(row)
+
+
 def _as_text(cell: str, guard: str) -> str:
     return guard + cell if _FORMULA.match(cell) else cell

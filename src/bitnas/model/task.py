@@ -1,11 +1,13 @@
 """What a model is asked to tell apart. Nothing else counts classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bitnas.errors import UserError
 from bitnas.model.calibration import Calibration, Labels, Logits
 from bitnas.model.metrics import Evaluation, decide, evaluate, score
 
@@ -62,6 +64,23 @@ class Task:
         return float(1 - np.square(np.bincount(labels) / len(labels)).sum()) / 2
 
     def evaluate(
-        self, labels: Labels, probabilities: ArrayLike, threshold: float, groups: ArrayLike
+        self,
+        labels: Labels,
+        probabilities: ArrayLike,
+        threshold: float,
+        groups: ArrayLike,
+        kinds: Sequence[str] = (),
     ) -> Evaluation:
-        return evaluate(labels, probabilities, threshold, groups, self.classes)
+        return evaluate(labels, probabilities, threshold, groups, self.classes, kinds)
+
+    def confidence(self, probabilities: ArrayLike) -> NDArray[np.floating[Any]]:
+        """The one probability shown for each image: the positive class's, or else the highest."""
+        given = np.asarray(probabilities)
+        return given if self.binary else given.max(axis=1)
+
+    def require_positive(self, option: str) -> None:
+        if not self.binary:
+            raise UserError(
+                f"{option} needs a positive class, and there are {len(self.classes):,} classes. "
+                "Search with --positive CLASS, or with --negative CLASS to detect all the others."
+            )

@@ -5,7 +5,7 @@ Images and groups appear as hashes, never by name.
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -59,6 +59,11 @@ class Provenance:
             image_groups=content.get("image_groups", {}),
             shows_skill=content.get("shows_skill", True),
         )
+
+    def knowing(self, image_groups: Mapping[str, list[str]]) -> Self:
+        """This record, with the groups that its training images have since been put in."""
+        found = [group for image in self.trained_image_ids for group in image_groups.get(image, ())]
+        return replace(self, trained_group_ids=[*self.trained_group_ids, *found])
 
     def unseen(
         self,

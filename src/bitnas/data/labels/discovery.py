@@ -1,10 +1,11 @@
 """Finds the labelled images in whatever the user pointed at."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from bitnas.data.labels.folders import samples_from_folders, samples_from_names
+from bitnas.data.labels.folders import samples_from_folders, samples_from_names, split_folders
 from bitnas.data.labels.tables import NoLabelsError, samples_from_table
 from bitnas.data.sources import sheets
 from bitnas.data.sources.arrays import samples_from_npz
@@ -22,14 +23,17 @@ class Source:
     other_files: list[str] = field(default_factory=list)
 
 
-def read_source(path: Path, labels: Path | None, positive: str | None) -> Source:
+def read_source(
+    path: Path, labels: Path | None, positive: str | None, known: Sequence[str] = ()
+) -> Source:
+    """Data that is all of one class can be read only if that is among the `known` classes."""
     images: list[ImageFile] = []
     others: list[ImageFile] = []
     for file in list_files(path):
         (images if file.is_image() else others).append(file)
     archives = [file for file in others if file.suffix == ".npz"]
     if images:
-        samples, labelled_by, used = _label(path, images, others, labels, positive)
+        samples, labelled_by, used = _label(path, images, others, labels, positive, known)
     elif len(archives) == 1:
         if labels:
             raise UserError(f"{archives[0].name} holds its own labels. Leave out --labels.")
@@ -52,6 +56,7 @@ def _label(
     others: list[ImageFile],
     labels: Path | None,
     positive: str | None,
+    known: Sequence[str],
 ) -> tuple[list[Sample], str, list[ImageFile]]:
     """The samples, where their labels came from, and the data's own tables that were read."""
     if labels:
@@ -69,6 +74,8 @@ def _label(
             by_table = _from_tables(by_split or tables, images)
             if not by_folder or _has_class(by_table[0], positive):
                 return by_table
+    if alone := _of_one_class(path, images, known):
+        return alone, "folder names", []
     by_name = samples_from_names(images, positive)
     if by_name and (not by_folder or _has_class(by_name, positive)):
         return by_name, "file names", []
@@ -79,6 +86,21 @@ def _label(
         f"{path} has only one class, or no labels, for images such as {images[0].name}. Put each "
         f"class in its own folder, or give --labels with a table of image and label.{held}"
     )
+
+
+def _of_one_class(path: Path, images: list[ImageFile], known: Sequence[str]) -> list[Sample]:
+    """The samples, if every image is under a folder of one known class, and none under another."""
+    names, own = {fold(name): name for name in known}, path.resolve().stem
+    found = {
+        tuple(
+            names[part] for part in map(fold, [own, *image.name.split("/")[:-1]]) if part in names
+        )
+        for image in images
+    }
+    if len(found) > 1 or not (label := found.pop()):
+        return []
+    splits = split_folders(images)[0]
+    return [Sample(image, label[-1], split) for image, split in zip(images, splits, strict=True)]
 
 
 def _from_given_table(
