@@ -48,7 +48,7 @@ def test_stored_pixels_are_exactly_what_predict_computes(data, mode, channels):
     put(data / "yes/twelve.png", encode(np.asarray(picture(22)).astype(np.uint16) * 16))
     put(data / "yes/float.tif", picture(23).convert("F"))
     dataset = prepared(data)
-    assert dataset.preprocessing == Preprocessing(24, 24, channels, (0, 4095), (0, 255))
+    assert dataset.preprocessing == Preprocessing(24, 24, channels, (0, 4095), (0, 255), 1 / 16)
     for part in (dataset.development, dataset.test):
         expected = [preprocess((data / n).read_bytes(), dataset.preprocessing) for n in part.names]
         assert np.array_equal(part.images, expected)
@@ -72,7 +72,7 @@ def test_only_changed_images_are_decoded_again_even_after_a_move(data, tmp_path,
     edited = put(data / "no/edited.bmp", 50)
     first = prepared(data, name="x", test_fraction=0)
     decoded, decode = [], scan.decode
-    monkeypatch.setattr(scan, "decode", lambda content: decoded.append(1) or decode(content))
+    monkeypatch.setattr(scan, "decode", lambda *given: decoded.append(1) or decode(*given))
     assert (prepared(data, name="x", test_fraction=0).digest, decoded) == (first.digest, [])
 
     status = edited.stat()
@@ -116,7 +116,7 @@ def test_an_interrupt_stops_the_threads(data, monkeypatch):
     fill(data, "no", count=400, start=100)
     calls = []
 
-    def interrupt(content):
+    def interrupt(*given):
         calls.append(1)
         raise KeyboardInterrupt
 

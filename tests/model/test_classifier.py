@@ -3,7 +3,9 @@ import zipfile
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 from bitnas.errors import UserError
@@ -79,8 +81,21 @@ def test_every_kind_of_input_gives_the_same_answer(classifier, tmp_path):
     kinds = [file, str(file), tmp_path, file.read_bytes(), Image.open(file), pixels]
     kinds += [pixels[..., None], np.dstack([pixels] * 3), pixels[None, ..., None]]
     kinds += [pixels / 255, pixels.astype(np.uint16) * 257]
+    colour = np.dstack([pixels] * 3)
+    kinds += [colour / 255, colour.astype(np.float32), colour.astype(int), colour * np.uint16(257)]
+    tensor = torch.from_numpy(colour).permute(2, 0, 1)
+    kinds += [tensor, tensor[:1], tensor[None] / 255, [(tensor / 255).half().requires_grad_()]]
+    kinds += [pd.DataFrame({"label": ["a"], "file": [str(file)]}, [7]), pd.Series([file], [7])]
+    kinds += [pd.DataFrame({"id": [1], "pixels": [colour]}), {"image": [file.read_bytes()]}]
     for kind in kinds:
         assert [each.probability for each in classifier.predict(kind)] == [expected], type(kind)
+
+
+def test_a_table_needs_one_column_of_images(classifier):
+    with pytest.raises(UserError, match=r"No column .* 'id', 'label'"):
+        classifier.predict(pd.DataFrame({"id": [1], "label": ["a"]}))
+    with pytest.raises(UserError, match=r"Several columns .* 'photo', 'mask'"):
+        classifier.predict(pd.DataFrame({"photo": ["a.png"], "mask": ["b.png"], "id": [1]}))
 
 
 def test_an_open_image_keeps_its_rotation_and_transparency(classifier, tmp_path):
@@ -110,9 +125,9 @@ def test_names_are_paths_inside_and_differ_between_inputs(classifier, tmp_path, 
 
 
 def test_a_bad_input_costs_only_its_own_prediction(classifier, tmp_path):
-    bad = [b"text", tmp_path / "absent.png", tmp_path, np.zeros((16, 16, 3)), None]
+    bad = [b"text", tmp_path / "absent.png", tmp_path, np.zeros((2, 2, 16, 16, 3)), None]
     *failed, good = classifier.predict([*bad, IMAGES[0]])
-    causes = ["is not a PNG", "does not exist", "holds no images", "uint8", "is not a path"]
+    causes = ["is not a PNG", "does not exist", "holds no images", "has the shape", "is not a path"]
     for prediction, cause in zip(failed, causes, strict=True):
         assert (prediction.label, prediction.probability) == (None, None)
         assert cause in prediction.error

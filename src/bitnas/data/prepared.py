@@ -12,6 +12,7 @@ from bitnas.data.cache.store import Cache
 from bitnas.data.dataset import Dataset, Part
 from bitnas.data.labels.discovery import Source
 from bitnas.data.splits.holdout import Ledger
+from bitnas.images.picture import DECODING
 from bitnas.images.preprocessing import Preprocessing
 from bitnas.settings import DataSettings
 from bitnas.storage import digest
@@ -41,6 +42,7 @@ class PreparedCache:
             version("bitnas"),
             repr([*_ARRAYS, *Audit.model_fields, *Dataset.__annotations__]),
             PIL.__version__,
+            str(DECODING),
         )
 
     def recall(self) -> Dataset | None:
@@ -53,9 +55,7 @@ class PreparedCache:
         except (OSError, ValueError, EOFError):  # An array was deleted or cut short.
             return None
         audit = Audit.model_validate(stored["audit"])
-        rule = Preprocessing(
-            audit.height, audit.width, audit.channels, audit.value_range, audit.float_range
-        )
+        rule = Preprocessing.from_record(stored["rule"])
         return Dataset(
             development, test, audit.class_names, rule, stored["digest"], audit, stored["groups"]
         )
@@ -71,6 +71,7 @@ class PreparedCache:
         ]
         stored = {"parts": parts, "digest": dataset.digest, "audit": dataset.audit.model_dump()}
         stored["groups"] = dataset.image_groups
+        stored["rule"] = vars(dataset.preprocessing)
         self._cache.put({self._key(): json.dumps(stored).encode()})
 
     def _key(self) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +56,7 @@ class ModelCard:
                 f"This model has format {card['format']}, and this bitnas reads up to "
                 f"{FORMAT_VERSION}. Upgrade bitnas to use it."
             )
-        rule = Preprocessing(**{field.name: card[field.name] for field in fields(Preprocessing)})
+        rule = Preprocessing.from_record(card)
         return cls(card["classes"], rule, card["threshold"], card.get("min_recall"))
 
 

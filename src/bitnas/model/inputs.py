@@ -1,24 +1,26 @@
 """Whatever a user hands to `predict`, as a stream of named image files."""
 
-import io
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
-from bitnas.data.sources.files import list_images
+from bitnas.data.sources.files import IMAGE_SUFFIXES, list_images
 from bitnas.errors import UserError
-from bitnas.images.preprocessing import ImageError
+from bitnas.images.memory import as_file, as_list, is_in_memory
 
 InMemory: TypeAlias = bytes | Image.Image | NDArray[Any]
 Input: TypeAlias = str | os.PathLike[str] | InMemory
-Inputs: TypeAlias = Input | Iterable[Input]
+Inputs: TypeAlias = Input | Iterable[Any]  # also a tensor or a DataFrame
+
+_CELLS_TRIED = 100
+_USUAL_COLUMN = "image"
 
 
 @dataclass(frozen=True)
@@ -33,21 +35,36 @@ def named_inputs(inputs: Inputs) -> Iterator[NamedInput]:
     An image in a folder or zip is named by its path inside, as in a labels file. With several
     inputs, the input's own path goes in front.
     """
-    items = _as_list(inputs)
+    is_table = isinstance(inputs, Mapping) or hasattr(inputs, "columns")
+    items = _image_column(inputs) if is_table else as_list(inputs)
     for position, item in enumerate(items):
         if isinstance(item, str | os.PathLike):
             yield from _on_disk(Path(item), alone=len(items) == 1)
         else:
-            yield NamedInput(str(position), partial(_encode, item))
+            yield NamedInput(str(position), partial(as_file, item))
 
 
-def _as_list(inputs: Any) -> list[Input]:
-    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
-        is_batch = inputs.ndim == 4 or (inputs.ndim == 3 and inputs.shape[-1] > 4)
-        return list(inputs) if is_batch else [inputs]
-    if isinstance(inputs, str | os.PathLike | bytes | Image.Image):
-        return [inputs]
-    return list(inputs)
+def _image_column(table: Any) -> list[Any]:
+    """The column of a DataFrame, or of a dict of lists, that holds images or their paths."""
+    columns = {name: as_list(table[name]) for name in getattr(table, "columns", table)}
+    if not any(map(len, columns.values())):
+        return []
+    found = [name for name, cells in columns.items() if any(map(_is_image, cells[:_CELLS_TRIED]))]
+    if len(found) == 1:
+        return columns[found[0]]
+    if _USUAL_COLUMN in (found or columns):
+        return columns[_USUAL_COLUMN]
+    problem = "Several columns of the table hold" if found else "No column of the table holds"
+    names = ", ".join(map(repr, islice(found or columns, 10)))
+    raise UserError(
+        f"{problem} images or paths of image files: {names}. Give the one column, as table[NAME]."
+    )
+
+
+def _is_image(cell: Any) -> bool:
+    if not isinstance(cell, str | os.PathLike):
+        return is_in_memory(cell)
+    return Path(cell).suffix.lower() in IMAGE_SUFFIXES or os.path.isfile(cell)  # noqa: PTH113
 
 
 def _on_disk(path: Path, *, alone: bool) -> Iterator[NamedInput]:
@@ -66,22 +83,3 @@ def _on_disk(path: Path, *, alone: bool) -> Iterator[NamedInput]:
 
 def _fail(error: UserError) -> bytes:
     raise error
-
-
-def _encode(image: InMemory) -> bytes:
-    """A lossless file, so that images in memory pass through the one preprocessing function."""
-    if isinstance(image, bytes):
-        return image
-    file = io.BytesIO()
-    try:
-        if isinstance(image, np.ndarray):
-            image = Image.fromarray(image.squeeze(2) if image.shape[2:] == (1,) else image)
-        image = ImageOps.exif_transpose(image)
-        if image.has_transparency_data:  # TIFF has no other way to store it.
-            image = image.convert("RGBA")
-        image.save(file, "TIFF", compression="raw")
-    except (AttributeError, TypeError, ValueError, OSError) as error:
-        raise ImageError(
-            f"is not a path, bytes, a PIL image, or an array of uint8 or of grey values ({error})"
-        ) from None
-    return file.getvalue()

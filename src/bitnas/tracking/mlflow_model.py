@@ -3,6 +3,7 @@
 import hashlib
 import re
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +16,8 @@ from bitnas.model.card import GRAPH_FILE, WEIGHTS_FILE
 _PACKAGE = Path(__file__).parents[1]
 _LOADER = "tracking.pyfunc_loader"
 _OWN_IMPORT = re.compile(r"(?<=from )bitnas(?=\.([\w.]+) import )")
-_REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas", "pillow", "pydicom")
+_REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas")
+_DECODERS = ("pillow", "pydicom", "imagecodecs", "tifffile")
 _SIGNATURE = ModelSignature(
     inputs=Schema([ColSpec("binary", "image")]),
     outputs=Schema([ColSpec("string", "label"), ColSpec("double", "probability")]),
@@ -24,6 +26,7 @@ _SIGNATURE = ModelSignature(
 
 def save_mlflow_model(folder: Path, graph: bytes, weights: bytes) -> None:
     """Write the model to a new or empty folder."""
+    needed = [*_REQUIREMENTS, *_DECODERS, *(["pillow-heif"] if find_spec("pillow_heif") else [])]
     with TemporaryDirectory() as scratch:
         package = _copy_code(Path(scratch))
         mlflow.pyfunc.save_model(
@@ -32,7 +35,7 @@ def save_mlflow_model(folder: Path, graph: bytes, weights: bytes) -> None:
             code_paths=[str(package)],
             # Passed as `signature=`, it draws a warning that asks for an example image.
             mlflow_model=Model(signature=_SIGNATURE),
-            pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+            pip_requirements=[f"{name}=={version(name)}" for name in needed],
             uv_project_path=scratch,  # or MLflow copies in the working folder's own uv.lock
         )
     (folder / GRAPH_FILE).write_bytes(graph)

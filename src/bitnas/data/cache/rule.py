@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bitnas.images.decoding import Header
-from bitnas.images.picture import Range
 from bitnas.images.preprocessing import Preprocessing
+from bitnas.images.ranges import with_ranges
 
 _SIDE = 128
 _LARGE_SIDES = {1_500: 336, 10_000: 224}  # by the most training images
@@ -20,11 +20,7 @@ def choose_rule(
 ) -> Preprocessing:
     """The rule for these training images. Channels are settled once the pixels are seen."""
     height, width = (side, side) if side else _size(headers, large)
-    integers, floats = (
-        _covering_range([h.extremes for h in headers if h.extremes and h.is_float == kind], kind)
-        for kind in (False, True)
-    )
-    return Preprocessing(height, width, 3, integers, floats)
+    return with_ranges(Preprocessing(height, width, 3), headers)
 
 
 def _size(headers: Sequence[Header], large: bool) -> tuple[int, int]:
@@ -40,15 +36,3 @@ def _size(headers: Sequence[Header], large: bool) -> tuple[int, int]:
         # In steps, so that a few new images rarely change the size and outdate cached features.
         return height - height % _STEP, width - width % _STEP
     return height, width
-
-
-def _covering_range(extremes: list[Range], is_float: bool) -> Range | None:
-    """The smallest usual range that holds all values, so that new images rarely change it."""
-    if not extremes:
-        return None
-    low, high = min(low for low, _ in extremes), max(high for _, high in extremes)
-    if low < 0:
-        return float(low), float(high if high > low else low + 1)
-    if is_float and high < 16:
-        return 0.0, 1.0 if high == 0 or 0.1 <= high <= 1 else high
-    return 0.0, 4.0 ** max(4, math.ceil(math.log2(high + 1) / 2)) - 1  # 8, 10, 12, ... bits

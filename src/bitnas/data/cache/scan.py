@@ -17,7 +17,7 @@ from bitnas.data.cache.fingerprint import fingerprint, pack, unpack, without_fal
 from bitnas.data.cache.store import Cache
 from bitnas.data.sources.files import ImageFile
 from bitnas.images.decoding import Header, decode, is_lossy, read_header
-from bitnas.images.picture import DeepPicture, ImageError
+from bitnas.images.picture import DECODING, DeepPicture, ImageError
 from bitnas.images.preprocessing import Preprocessing, stretch, to_eight_bits, with_channels
 from bitnas.storage import digest, locked, replacing
 from bitnas.threads import map_in_threads
@@ -55,7 +55,8 @@ def survey(files: Sequence[ImageFile], cache: Cache) -> list[Surveyed | ImageErr
         content_hash, header = json.loads(record)
         return Surveyed(file, content_hash, Header(**header))
 
-    records = _cached(work, files, [file.stamp for file in files], cache)
+    keys = [file.stamp and f"{file.stamp}:{DECODING}" for file in files]
+    records = _cached(work, files, keys, cache)
     return [
         record if isinstance(record, ImageError) else parse(file, record)
         for file, record in zip(files, records, strict=True)
@@ -66,7 +67,7 @@ def decode_all(
     images: Sequence[Surveyed], rule: Preprocessing, cache: Cache
 ) -> list[Decoded | ImageError]:
     """Put each image in the cache at the rule's size."""
-    recipe = digest(PIL.__version__, repr(replace(rule, channels=3)))[:12]
+    recipe = digest(PIL.__version__, repr(vars(replace(rule, channels=3))))[:12]
     keys = [f"{image.content_hash}:{recipe}" for image in images]
     records = _cached(partial(_decode, rule), list(zip(images, keys, strict=True)), keys, cache)
     return [
@@ -105,7 +106,7 @@ def _decode(rule: Preprocessing, job: tuple[Surveyed, str]) -> tuple[bytes, Entr
     content = image.file.read()
     if digest(content) != image.content_hash:
         raise ImageError("changed while it was being read")
-    picture = decode(content)
+    picture = decode(content, rule.decoding)
     full = to_eight_bits(picture, rule)
     stretched, has_colour = without_false_colour(stretch(full, rule))
     image_id, thumbnail, outline = fingerprint(full)

@@ -14,18 +14,18 @@ from pathlib import Path
 from typing import IO
 
 from bitnas.errors import UserError
-from bitnas.images.decoding import DICOM_PREFIX_LENGTH, is_dicom
 from bitnas.images.picture import ImageError
+from bitnas.images.signatures import SIGNATURE_LENGTH, looks_like_image
 
 MAX_FILES = 1_000_000
 MAX_FILE_BYTES = 512 * 2**20
 MAX_UNPACKED_BYTES = 64 * 2**30
 
-# The last line cannot be decoded. Such files count as images so that they are reported by name.
+# JPEG XL cannot be decoded. It counts as an image so that it is reported by name.
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".pgm", ".ppm", ".pbm", ".pnm", ".dcm", ".dicom", ".ima"),
-    *(".heic", ".heif", ".avif", ".jp2", ".jxl"),
+    *(".heic", ".heif", ".hif", ".avif", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx", ".jxl"),
 )
 _JUNK = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "dicomdir", "mlruns"}
 _UTF8_FLAG = 0x800
@@ -59,10 +59,10 @@ class ImageFile:
         if not re.fullmatch(r"(\.\d+)?", self.suffix):
             return self.suffix in IMAGE_SUFFIXES
         try:  # Scanners name files with a bare number or a dotted UID, and downloads lose suffixes.
-            start = self._read(DICOM_PREFIX_LENGTH)
+            start = self._read(SIGNATURE_LENGTH)
         except ImageError:
             return True
-        return is_dicom(start) or start.startswith((b"\x89PNG", b"\xff\xd8\xff"))
+        return looks_like_image(start)
 
     def _read(self, length: int) -> bytes:
         try:
