@@ -52,6 +52,12 @@ class DataSettings(BaseModel):
     positive: Repeatable = None
     negative: Repeatable = None
     group_pattern: str | None = None
+    exclude: Repeatable = None
+    skip_unreadable: bool = False
+    image_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    split_column: str | None = None
     test_fraction: float = Field(default=0.2, ge=0, le=0.9)
     image_size: int | None = Field(default=None, ge=8, le=512)
 
@@ -70,6 +76,10 @@ class DataSettings(BaseModel):
     @property
     def negatives(self) -> tuple[str, ...]:
         return _each(self.negative)
+
+    @property
+    def excludes(self) -> tuple[str, ...]:
+        return _each(self.exclude)
 
     @property
     def named_classes(self) -> tuple[str, ...]:

@@ -32,5 +32,5 @@ def inspect(
         data, sheet=sheet, test_fraction=test_fraction, image_size=image_size, **reading
     )
     print(json.dumps(found.model_dump(), indent=2) if as_json else found)
-    if found.unreadable:
+    if found.unreadable and not reading["skip_unreadable"]:
         raise unreadable_error(found.unreadable)

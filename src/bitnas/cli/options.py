@@ -13,7 +13,7 @@ Model = Annotated[
     Argument(metavar="MODEL", help="NAME (its champion), NAME/3, an MLflow URI or an .onnx file."),
 ]
 Labels = Annotated[
-    Path | None, Option(help="A CSV, TSV or xlsx of image, label and optionally group, split.")
+    Path | None, Option(help="A CSV, xlsx or JSON table of images and their labels.")
 ]
 Positive = Annotated[
     list[str] | None,
@@ -47,11 +47,27 @@ Scheduler = Annotated[
 
 Command = Callable[..., None]
 
+
+def _column(purpose: str) -> Any:
+    return Annotated[str | None, Option(metavar="C", help=purpose)]
+
+
 _LABELLING = {
     "labels": Labels,
     "positive": Positive,
     "negative": Negative,
     "group_pattern": GroupPattern,
+    "exclude": Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Leave out these paths or classes. Repeatable."),
+    ],
+    "skip_unreadable": Annotated[
+        bool | None, Option("--skip-unreadable", help="Go on without broken or missing images.")
+    ],
+    "image_column": _column("The table's column that names the images."),
+    "label_column": _column("The column of labels, or a level of folders: folder2."),
+    "group_column": _column("The column of patients or the like, or none."),
+    "split_column": _column("The column of train, val and test, or none."),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from bitnas.data.audit import Audit
 from bitnas.data.contact_sheet import write_contact_sheet
 from bitnas.data.prepare import prepare
+from bitnas.data.sources.memory import take_data
 from bitnas.settings import DataSettings
 from bitnas.tracking.store import state_folder
 
@@ -25,17 +26,19 @@ class Inspection(Audit):
 
 
 def inspect(
-    data: str | os.PathLike[str], *, sheet: str | os.PathLike[str] | None = None, **options: Any
+    data: Any, *, sheet: str | os.PathLike[str] | None = None, **options: Any
 ) -> Inspection:
     """What a search would find: classes, splits, duplicates, leaks and unreadable files.
 
+    `data` is as for `bitnas.search`.
     The options are those of `bitnas inspect`, with `_` for `-`. `sheet` is a PNG file to draw.
 
         found = bitnas.inspect("xrays/", positive="PNEUMONIA")
         found.splits["test"], found.unreadable
     """
+    source = take_data(data, options)
     settings = DataSettings.parse(**options)
-    dataset = prepare(Path(data), settings, state=state_folder(), name=None, skip_unreadable=True)
+    dataset = prepare(source, settings, state=state_folder(), name=None, skip_unreadable=True)
     if sheet:
         write_contact_sheet(dataset, Path(sheet))
     drawn = str(sheet) if sheet else None

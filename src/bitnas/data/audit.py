@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from bitnas.data.labels.source import TableUse
 from bitnas.data.sources.samples import some
 from bitnas.data.splits.splitting import Leak
 
@@ -20,6 +21,7 @@ class ClassCount(BaseModel):
 
 class Audit(BaseModel):
     labelled_by: str
+    tables: list[TableUse]
     class_names: tuple[str, ...]  # the model's, in the order of its outputs
     positive: str | None  # None with more than two classes
     negative: str | None
@@ -44,11 +46,14 @@ class Audit(BaseModel):
     unlisted: list[str]
     unused_labels: dict[str, int]  # images by label, where it is in none of `class_names`
     other_files: list[str]
+    left_out: dict[str, list[str]]  # images, or a table's rows, by the reason
+    remarks: list[str]
     unreadable: dict[str, str]
 
     def lines(self, *, with_names: bool) -> list[str]:
         """Plain sentences. Without names, they hold no file or group name."""
         lines = list(self._overview())
+        lines[1:1] = [_columns(table, with_names) for table in self.tables] + self.remarks
         for sentence, names in self._findings():
             lines.append(sentence)
             if with_names:
@@ -121,8 +126,19 @@ class Audit(BaseModel):
         if self.unused_labels:
             each = some([f"{name} {count:,}" for name, count in self.unused_labels.items()])
             yield f"Of other classes, so not used: {each}.", []
+        for reason, names in self.left_out.items():
+            yield f"{reason}, so not used: {len(names):,}.", names
         if self.unreadable:
-            yield f"Unusable: {_count(len(self.unreadable), 'file')}.", []
+            files = [f"{name} {reason}" for name, reason in self.unreadable.items()]
+            yield f"Unusable: {_count(len(files), 'file')}.", files
+
+
+def _columns(table: TableUse, with_name: bool) -> str:
+    used = "; ".join(
+        f"{role} from {some(list(map(repr, own)))}" for role, own in table.used.items()
+    )
+    left = f" Not used: {some(list(map(repr, table.left)), 30)}." if table.left else ""
+    return f"Columns of {table.name if with_name else 'the table'}: {used}.{left}"
 
 
 def _count(number: int, noun: str) -> str:

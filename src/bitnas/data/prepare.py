@@ -14,8 +14,10 @@ from bitnas.data.cache.store import Cache, open_cache
 from bitnas.data.copies.groups import connect
 from bitnas.data.dataset import Dataset, Part
 from bitnas.data.labels.classes import Classes, choose_classes, model_classes, spellings
-from bitnas.data.labels.discovery import Source, read_source
+from bitnas.data.labels.discovery import read_source
+from bitnas.data.labels.source import Source
 from bitnas.data.prepared import PreparedCache
+from bitnas.data.sources.memory import Data
 from bitnas.data.sources.samples import Sample, Split, fold, some
 from bitnas.data.splits.holdout import open_ledger
 from bitnas.data.splits.rows import Row, Scan, scan_samples, unreadable_error
@@ -27,7 +29,7 @@ from bitnas.storage import digest
 
 
 def prepare(
-    source: Path,
+    source: Data,
     settings: DataSettings,
     *,
     state: Path,
@@ -41,7 +43,7 @@ def prepare(
     is added. Unreadable files are an error, or with `skip_unreadable` are listed in the audit.
     `large` keeps more pixels, for pretrained networks; the split is the same.
     """
-    found = read_source(source, settings.labels, next(iter(settings.named_classes), None))
+    found = read_source(source, settings)
     training = [sample.label for sample in found.samples if sample.split != "test"]
     if not training:
         raise UserError(f"Every image of {source} is in the test split; none is left to train on.")
@@ -71,7 +73,8 @@ def prepare(
             rows, leaks = split_rows(scan.rows, fraction, ledger)
             check_splits(rows, leaks, classes, derived=fraction > 0)
         except UserError as error:
-            raise unreadable_error(scan.unreadable) if scan.unreadable else error from None
+            is_cause = scan.unreadable and not settings.skip_unreadable
+            raise unreadable_error(scan.unreadable) if is_cause else error from None
         test_split: TestSplit = "own" if has_test else "held out" if fraction else "none"
         dataset = _dataset(rows, _audit(found, scan, classes, rows, leaks, test_split), scan, cache)
         prepared.remember(dataset)
@@ -79,7 +82,7 @@ def prepare(
 
 
 def prepare_for_model(
-    source: Path,
+    source: Data,
     settings: DataSettings,
     *,
     state: Path,
@@ -94,7 +97,7 @@ def prepare_for_model(
     `classes`. A class beyond them is an error, or with `skip_unknown` is counted in the audit.
     With `trace_groups`, the images outside a grouped test split are read for `image_groups`.
     """
-    found = read_source(source, settings.labels, (*settings.named_classes, classes[1])[0], classes)
+    found = read_source(source, settings, classes)
     own = [sample for sample in found.samples if sample.split == "test"]
     others = [sample for sample in found.samples if own and sample.split != "test"]
     found.samples = own or [replace(sample, split="test") for sample in found.samples]
@@ -180,7 +183,7 @@ def _audit(
     group_sizes = np.bincount(connect([row.group_ids for row in rows if row.group_ids]))
     negative, positive = classes.names if len(classes.names) == 2 else (None, None)
     return Audit(
-        labelled_by=found.labelled_by,
+        **found.account(),
         class_names=classes.names,
         positive=positive,
         negative=negative,
@@ -205,9 +208,7 @@ def _audit(
         look_alikes=scan.look_alikes,
         conflicts=_names(s for s in copies if len({row.label for row in s}) > 1),
         leaks=leaks,
-        unlisted=found.unlisted,
         unused_labels=Counter(s.label for s in found.samples if classes.of(s.label) is None),
-        other_files=found.other_files,
         unreadable=scan.unreadable,
     )
 

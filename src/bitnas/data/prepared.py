@@ -10,7 +10,7 @@ import PIL
 from bitnas.data.audit import Audit
 from bitnas.data.cache.store import Cache
 from bitnas.data.dataset import Dataset, Part
-from bitnas.data.labels.discovery import Source
+from bitnas.data.labels.source import Source
 from bitnas.data.splits.holdout import Ledger
 from bitnas.images.picture import DECODING
 from bitnas.images.preprocessing import Preprocessing
@@ -36,7 +36,8 @@ class PreparedCache:
         self._is_certain = all(sample.file.stamp for sample in found.samples)
         files = [(s.file.name, s.file.stamp, s.label, s.split, s.group) for s in found.samples]
         self._inputs = digest(
-            json.dumps([files, found.labelled_by, found.unlisted, found.other_files]),
+            json.dumps(files),
+            repr(found.account()),
             repr([getattr(settings, field) for field in DataSettings.model_fields]),
             "large" * large,
             version("bitnas"),

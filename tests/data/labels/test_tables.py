@@ -3,9 +3,11 @@ import io
 import openpyxl
 import pytest
 
-from bitnas.data.labels.tables import samples_from_table
+from bitnas.data.labels.classes import Wanted
+from bitnas.data.labels.table_files import TableFiles
 from bitnas.data.sources.files import ImageFile
 from bitnas.errors import UserError
+from bitnas.settings import DataSettings
 
 IMAGES = [ImageFile(f"scans/{name}.png", None) for name in ("a/007", "a/José", "b/x", "c/x")]
 TABLE = "image,label,group,split\na/007.png,0,Müller,train\na/José.png,1,12,val\nb/x.png,1,,test\n"
@@ -16,10 +18,15 @@ EXPECTED = [
 ]
 
 
-def read(content):
+def source_of(content, images, **options):
     content = content.encode() if isinstance(content, str) else content
-    samples = samples_from_table("labels", content, IMAGES)
-    return [(s.file.name, s.label, s.group, s.split) for s in samples]
+    settings = DataSettings(labels="table", **options)
+    file = ImageFile("table", lambda: io.BytesIO(content))
+    return TableFiles(images, [file], set(), set(), settings).labelled(Wanted.of(settings))
+
+
+def read(content):
+    return [(s.file.name, s.label, s.group, s.split) for s in source_of(content, IMAGES).samples]
 
 
 def workbook(**sheets):

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 from bitnas.data.sources.samples import fold, some
 from bitnas.errors import UserError
@@ -20,6 +22,43 @@ _NEGATIVE = re.compile(
     r"|background|benign|good|ok"
 )
 _NEGATED = re.compile(r"(?:no|not|non|without)[ _-]+(.+)")
+_UNLABELLED = re.compile(
+    r"(?:no|not|non|un|without|to|tobe|needs?)(?:label+(?:s|ed|ing)?|sort(?:ed)?|classif(?:y|ied)"
+    r"|annotat(?:ed?|ions?)|categori[sz]ed?|review(?:ed)?|tag(?:ged)?|assigned|predict)"
+    r"(?:images?|imgs|data|set|yet)?|todo|inbox|pending|(?:seg)?pred(?:ict)?"
+)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The classes that the user or a model names. They tell which column or folder is the label."""
+
+    positives: tuple[str, ...] = ()
+    negatives: tuple[str, ...] = ()
+    known: frozenset[str] = frozenset()  # a model's classes, folded
+
+    @classmethod
+    def of(cls, settings: DataSettings, classes: tuple[str, ...] = ()) -> Self:
+        known = frozenset(fold(part) for name in classes for part in (name, *name.split(" or ")))
+        if settings.named_classes or len(classes) != 2:
+            return cls(settings.positives, settings.negatives, known)
+        if classes[1] == _rest_name(classes[0]):
+            return cls((), tuple(classes[0].split(" or ")), known)
+        return cls(tuple(classes[1].split(" or ")), (), known)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(map(fold, self.positives + self.negatives)) or self.known
+
+    def is_among(self, labels: Iterable[str]) -> bool:
+        return bool(self.names) and any(fold(label) in self.names for label in labels)
+
+    def fits(self, labels: Iterable[str]) -> bool:
+        """Whether these are plainly the classes: as wanted or, if none is, an evident pair."""
+        names = {fold(label) for label in labels}
+        if self.names:
+            return not names.isdisjoint(self.names | self.known)
+        return bool(evident_positive([n for n in names if not is_unlabelled(n) and n != "unknown"]))
 
 
 @dataclass(frozen=True)
@@ -81,6 +120,10 @@ def model_classes(
             }
         index = parts | index
     return Classes(classes, index, "the model's")
+
+
+def is_unlabelled(name: str) -> bool:
+    return bool(_UNLABELLED.fullmatch(re.sub(r"[\W\d_]", "", fold(name))))
 
 
 def are_few(values: int, rows: int) -> bool:

@@ -1,159 +1,173 @@
 """Finds the labelled images in whatever the user pointed at."""
 
-from collections.abc import Sequence
+import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from fnmatch import translate
+from pathlib import Path
 
-from bitnas.data.labels.folders import samples_from_folders, samples_from_names, split_folders
-from bitnas.data.labels.tables import NoLabelsError, samples_from_table
-from bitnas.data.sources import sheets
+from bitnas.data.labels.classes import Wanted, is_unlabelled
+from bitnas.data.labels.folders import from_folders, from_names, from_one_folder, group_by_folder
+from bitnas.data.labels.layout import NoLabelsError, UndecidedError
+from bitnas.data.labels.masks import find_masks
+from bitnas.data.labels.source import Source
+from bitnas.data.labels.table_files import TableFiles, has_named_label
 from bitnas.data.sources.arrays import samples_from_npz
 from bitnas.data.sources.files import ImageFile, list_files
-from bitnas.data.sources.samples import Sample, Split, fold, some, split_named
+from bitnas.data.sources.memory import Data, InMemory
+from bitnas.data.sources.samples import fold, some
 from bitnas.errors import UserError
-from bitnas.images.picture import ImageError
+from bitnas.settings import DataSettings
 
 
-@dataclass
-class Source:
-    samples: list[Sample]  # sorted by name
-    labelled_by: str
-    unlisted: list[str] = field(default_factory=list)  # images that the labels file omits
-    other_files: list[str] = field(default_factory=list)
-
-
-def read_source(
-    path: Path, labels: Path | None, positive: str | None, known: Sequence[str] = ()
-) -> Source:
-    """Data that is all of one class can be read only if that is among the `known` classes."""
+def read_source(data: Data, settings: DataSettings, classes: tuple[str, ...] = ()) -> Source:
+    """`classes` are those of the model that the data is read for, if any."""
+    wanted = Wanted.of(settings, classes)
+    files = data.files if isinstance(data, InMemory) else list_files(data)
+    excludes = _excluder(settings.excludes, str(data))
     images: list[ImageFile] = []
     others: list[ImageFile] = []
-    for file in list_files(path):
-        (images if file.is_image() else others).append(file)
+    for file in files:
+        is_given = isinstance(data, InMemory) and not data.folder
+        (images if is_given or file.is_image() else others).append(file)
+    excluded = {file.name for file in files if excludes and excludes.match(fold(file.name))}
+    others = [file for file in others if file.name not in excluded]
     archives = [file for file in others if file.suffix == ".npz"]
-    if images:
-        samples, labelled_by, used = _label(path, images, others, labels, positive, known)
+    masks: set[str] = set()
+    if isinstance(data, InMemory) and data.samples:
+        source = Source(data.samples, "the labels given")
+    elif images:
+        kept = [image for image in images if image.name not in excluded]
+        if not kept:
+            raise UserError(f"--exclude {some(settings.excludes)} leaves no image of {data}.")
+        masks = find_masks(kept)
+        tables = TableFiles(images, others, masks, excluded, settings)
+        if isinstance(data, InMemory) and data.sheet:
+            source = tables.from_sheet(str(data), data.sheet, wanted)
+        else:
+            photos = [image for image in kept if image.name not in masks]
+            source = _labelled(data, photos, tables, settings, wanted)
+        used = {file.name for file in tables.used_by(source)}
+        others = [file for file in others if file.name not in used]
+        if settings.group_column is None:
+            group_by_folder(source)
+        _leave_unlabelled(source, wanted)
     elif len(archives) == 1:
-        if labels:
+        if settings.labels:
             raise UserError(f"{archives[0].name} holds its own labels. Leave out --labels.")
-        samples, labelled_by, used = samples_from_npz(archives[0]), "the .npz", archives
+        source = Source(samples_from_npz(archives[0]), "the .npz")
+        others.remove(archives[0])
     else:
         held = f", only {some([file.name for file in others])}" if others else ""
-        raise UserError(f"{path} holds no images{held}. Give a folder, a zip or one .npz.")
-    listed = {sample.file.name for sample in samples}
-    return Source(
-        sorted(samples, key=lambda sample: sample.file.name),
-        labelled_by,
-        [image.name for image in images if image.name not in listed],
-        [file.name for file in others if file not in used],
-    )
+        raise UserError(f"{data} holds no images{held}. Give a folder, a zip or one .npz.")
+
+    if excludes:
+        labels = {
+            label for label in {s.label for s in source.samples} if excludes.match(fold(label))
+        }
+        excluded |= {sample.file.name for sample in source.samples if sample.label in labels}
+        source.samples = [sample for sample in source.samples if sample.file.name not in excluded]
+        source.remarks += ["--exclude matches no file and no class."] * (not excluded)
+    if not source.samples:
+        raise UserError(f"No labelled image of {data} is left. Check --exclude and the labels.")
+    source.samples.sort(key=lambda sample: sample.file.name)
+    listed = {sample.file.name for sample in source.samples}
+    source.leave("Segmentation masks", *sorted(masks - listed - excluded))
+    source.leave("Matched by --exclude", *sorted(excluded))
+    explained = listed.union(*source.left_out.values())
+    source.unlisted = [image.name for image in images if image.name not in explained]
+    source.other_files = [file.name for file in others]
+    return source
 
 
-def _label(
-    path: Path,
-    images: list[ImageFile],
-    others: list[ImageFile],
-    labels: Path | None,
-    positive: str | None,
-    known: Sequence[str],
-) -> tuple[list[Sample], str, list[ImageFile]]:
-    """The samples, where their labels came from, and the data's own tables that were read."""
-    if labels:
-        return _from_given_table(labels, images, others)
-    tables = [file for file in others if file.suffix in sheets.SUFFIXES]
-    evident = [file for file in tables if _stem(file) == "labels"]
-    if len(evident) == 1:
-        return _from_tables(evident, images)
-    by_folder = samples_from_folders(images, positive)
-    if by_folder and _has_class(by_folder, positive):
-        return by_folder, "folder names", []
-    by_split = [file for file in evident or tables if _split_of(file)]
-    if by_split or len(tables) == 1:
-        with suppress(UserError if by_folder else NoLabelsError):
-            by_table = _from_tables(by_split or tables, images)
-            if not by_folder or _has_class(by_table[0], positive):
-                return by_table
-    if alone := _of_one_class(path, images, known):
-        return alone, "folder names", []
-    by_name = samples_from_names(images, positive)
-    if by_name and (not by_folder or _has_class(by_name, positive)):
-        return by_name, "file names", []
-    if by_folder:
-        return by_folder, "folder names", []
-    held = f" It holds {some([file.name for file in tables])}." if tables else ""
-    raise UserError(
-        f"{path} has only one class, or no labels, for images such as {images[0].name}. Put each "
-        f"class in its own folder, or give --labels with a table of image and label.{held}"
-    )
-
-
-def _of_one_class(path: Path, images: list[ImageFile], known: Sequence[str]) -> list[Sample]:
-    """The samples, if every image is under a folder of one known class, and none under another."""
-    names, own = {fold(name): name for name in known}, path.resolve().stem
-    found = {
-        tuple(
-            names[part] for part in map(fold, [own, *image.name.split("/")[:-1]]) if part in names
-        )
-        for image in images
-    }
-    if len(found) > 1 or not (label := found.pop()):
-        return []
-    splits = split_folders(images)[0]
-    return [Sample(image, label[-1], split) for image, split in zip(images, splits, strict=True)]
-
-
-def _from_given_table(
-    labels: Path, images: list[ImageFile], others: list[ImageFile]
-) -> tuple[list[Sample], str, list[ImageFile]]:
-    inside = [file for file in others if f"/{file.name}".endswith(f"/{labels.as_posix()}")]
-    if len(inside) == 1 and not labels.exists():
-        return _from_tables(inside, images)
-    try:
-        content = labels.read_bytes()
-    except OSError as error:
-        raise UserError(f"--labels {labels} cannot be read: {error.strerror}.") from None
-    itself = [file for file in others if PurePosixPath(file.name).name == labels.name]
-    samples = samples_from_table(str(labels), content, images, split_named(labels.stem))
-    return samples, "the labels file", itself
-
-
-def _from_tables(
-    tables: list[ImageFile], images: list[ImageFile]
-) -> tuple[list[Sample], str, list[ImageFile]]:
-    """Read the data's own tables. Of several, each is named for its split."""
-    read: dict[ImageFile, list[Sample]] = {}
-    for table in tables:
+def _labelled(
+    data: Data, images: list[ImageFile], tables: TableFiles, settings: DataSettings, wanted: Wanted
+) -> Source:
+    """The surest labels come first: those the user points at, then those that fit what is asked."""
+    level = settings.label_column or ""
+    at_level = re.fullmatch(r"folder ?(\d+)", level)
+    if tables.are_labels and not at_level:
         try:
-            read[table] = samples_from_table(table.name, table.read(), images, _split_of(table))
-        except ImageError as error:
-            raise UserError(f"{table.name} {error}.") from None
-        except NoLabelsError:
-            # A competition's test table has no labels. Its images are reported as unlisted.
-            if _split_of(table) != "test" or all(_split_of(t) == "test" for t in tables):
-                raise
-    samples: dict[tuple[str, Split | None], Sample] = {}
-    for table, rows in read.items():
-        split = _split_of(table) if len(read) > 1 else None
-        for row in rows:
-            sample = replace(row, split=split or row.split)
-            if samples.setdefault((row.file.name, sample.split), sample) != sample:
-                raise UserError(
-                    f"{table.name} and another table differ on {row.file.name}. "
-                    "Give the right one with --labels."
-                )
-    return list(samples.values()), "the labels file in the data", list(read)
+            return tables.labelled(wanted)
+        except NoLabelsError:  # It may still group or split images that their folders label.
+            by_folder = None if level else from_folders(images, wanted)
+            if by_folder and tables.describe(by_folder):
+                return by_folder
+            raise
+    if at_level:
+        by_folder = from_folders(images, wanted, int(at_level[1]))
+        if not by_folder:
+            raise UserError(f"{data} has no two classes at --label-column {level}.")
+        tables.describe(by_folder)
+        return by_folder
+    if level:
+        return tables.labelled(wanted)
+
+    source = _guessed(images, tables, wanted, Path(str(data)).resolve().stem)
+    if not source:
+        held = f" It holds {some([file.name for file in tables.files])}." if tables.files else ""
+        raise UserError(
+            f"{data} has only one class, or no labels, for images such as {images[0].name}. Put "
+            f"each class in its own folder, or give --labels with a table of image and label.{held}"
+        )
+    if not source.tables:
+        tables.describe(source)
+    return source
 
 
-def _split_of(table: ImageFile) -> Split | None:
-    """The split that a table such as train.csv or train/labels.csv is for."""
-    folder = PurePosixPath(table.name).parent.name if _stem(table) == "labels" else ""
-    return split_named(_stem(table)) or split_named(folder)
+def _guessed(
+    images: list[ImageFile], tables: TableFiles, wanted: Wanted, root: str
+) -> Source | None:
+    """Folders, then the data's tables, then file names: the first that fits, else the first."""
+
+    def fits(source: Source | None) -> bool:
+        return source is not None and wanted.fits({sample.label for sample in source.samples})
+
+    by_folder = by_table = doubt = None
+    try:
+        by_folder = from_folders(images, wanted) or from_one_folder(images, wanted, root)
+    except UserError as error:
+        doubt = error
+    if fits(by_folder):
+        return by_folder
+    with suppress(NoLabelsError, *[UndecidedError] * bool(by_folder)):
+        by_table = tables.labelled(wanted)
+    if by_table:
+        # A column of yes and no may be about anything, and a short table about part of the data.
+        is_sure = has_named_label(by_table) and 2 * len(by_table.samples) > len(images)
+        if not by_folder or (fits(by_table) if wanted.names else is_sure):
+            return by_table
+    if doubt:
+        raise doubt
+    with suppress(*[UserError] * bool(by_folder)):
+        by_name = from_names(images, wanted)
+        if not by_folder or (wanted.names and fits(by_name)):
+            return by_name
+    return by_folder
 
 
-def _stem(file: ImageFile) -> str:
-    return fold(PurePosixPath(file.name).stem)
+def _leave_unlabelled(source: Source, wanted: Wanted) -> None:
+    labels = {sample.label for sample in source.samples}
+    classes = {
+        fold(label) for label in labels if not is_unlabelled(label) and fold(label) != "unknown"
+    }
+    # Among many classes "unknown" may well be one. It must never pass for a negative.
+    merges = len(classes) == 2 or bool(wanted.positives or wanted.negatives)
+    vague = {
+        label
+        for label in labels
+        if (is_unlabelled(label) or (fold(label) == "unknown" and merges))
+        and not wanted.is_among([label])
+    }
+    if len(classes) > 1:
+        source.leave("Unlabelled", *(s.file.name for s in source.samples if s.label in vague))
+        source.samples = [sample for sample in source.samples if sample.label not in vague]
 
 
-def _has_class(samples: list[Sample], name: str | None) -> bool:
-    return name is None or fold(name) in map(fold, {sample.label for sample in samples})
+def _excluder(globs: tuple[str, ...], root: str) -> re.Pattern[str] | None:
+    """Matches a path if a glob matches any run of its parts."""
+    patterns = []
+    for glob in globs:
+        inner = glob.replace("\\", "/").removeprefix(f"{root}/").removeprefix("./")
+        inner = fold(inner).removeprefix("**/").strip("/")
+        patterns += [translate(form.format(inner)) for form in ("{}", "{}/*", "*/{}", "*/{}/*")]
+    return re.compile("|".join(patterns)) if patterns else None

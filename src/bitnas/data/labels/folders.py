@@ -1,33 +1,98 @@
-"""Labels and splits read from the names of folders and files."""
+"""Labels, splits and groups read from the names of folders and files."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from bitnas.data.labels.classes import evident_positive
+from bitnas.data.labels.classes import Wanted, is_unlabelled
+from bitnas.data.labels.headings import FEWEST_GROUPS, PEOPLE, SUBJECTS
+from bitnas.data.labels.source import Source
 from bitnas.data.sources.files import ImageFile
-from bitnas.data.sources.samples import Sample, Split, fold, shared_depth, some, split_named
+from bitnas.data.sources.samples import (
+    Sample,
+    Split,
+    bullets,
+    fold,
+    shared_depth,
+    some,
+    split_named,
+)
 from bitnas.errors import UserError
 
-# One way to read a label from every path; "" where a path has none.
-Reading = list[str]
-
-_MOST_CLASSES_IN_NAMES = 20
+_FEW_CLASSES = 20  # More, in file names, need ten images each.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_NUMBER = r"[ ._-]?(?:id|no)?[ ._-]?\d+"
+_PERSON = re.compile(rf"(?:{PEOPLE}|pat|pt|subj?){_NUMBER}")
+_SUBJECT = re.compile(rf"(?:{SUBJECTS}|pat|pt|subj?){_NUMBER}")
+_BATCH = re.compile(
+    rf"(?:(?:{SUBJECTS}|batch|part|site|fold|cam|camera|day|lot|run|images?|imgs|data)s?{_NUMBER})+"
+    r"|\d{4}([._-]?)\d\d\1\d\d.*"
+)
 
 
-def samples_from_folders(images: list[ImageFile], positive: str | None) -> list[Sample] | None:
+@dataclass(frozen=True)
+class Reading:
+    """One way to read a label from every path; "" where a path has none."""
+
+    labels: list[str]
+    level: int = 0  # of the folder, from 1; 0 for a part of a name
+    must_fit: bool = False  # too far-fetched unless it gives the classes that are wanted
+
+
+def from_folders(images: list[ImageFile], wanted: Wanted, level: int = 0) -> Source | None:
     """Label by the level of folders that holds the classes, if any does."""
     splits, folders = split_folders(images)
     depth = max(map(len, folders))
-    readings = [_at(folders, level) for level in (*range(depth), -1)]
-    return _label(images, splits, readings, positive)
+    readings = [Reading(_at(folders, at), at + 1) for at in range(depth)]
+    if level:
+        return _label(images, splits, readings[level - 1 : level], wanted, "folder names")
+    readings += [Reading(_at(folders, -1), depth)]
+    readings = [own for reading in readings for own in _folder_readings(reading)]
+    return _label(images, splits, readings, wanted, "folder names")
 
 
-def samples_from_names(images: list[ImageFile], positive: str | None) -> list[Sample] | None:
+def from_names(images: list[ImageFile], wanted: Wanted) -> Source | None:
     """Label by the part of the file name that holds the classes, if any does."""
-    readings = [reading for reading in _name_readings(images) if _could_be_classes(reading)]
-    return _label(images, split_folders(images)[0], readings, positive)
+    splits = split_folders(images)[0]
+    readings = [Reading(own) for own in _name_readings(images) if _could_be_classes(own, splits)]
+    return _label(images, splits, readings, wanted, "file names")
+
+
+def from_one_folder(images: list[ImageFile], wanted: Wanted, root: str) -> Source | None:
+    """Data of one class, for a model that knows the name of the folder that it is all in."""
+    found = {
+        tuple(part for part in (root, *folder.split("/")) if fold(part) in wanted.known)[-1:]
+        for folder in {image.name.rpartition("/")[0] for image in images}
+    }
+    if len(found) > 1 or not (label := found.pop()):
+        return None
+    rows = zip(images, split_folders(images)[0], strict=True)
+    return Source([Sample(image, label[0], split) for image, split in rows], "folder names")
+
+
+def group_by_folder(source: Source) -> None:
+    """The images in a folder such as `patient7` or `study12` show one subject."""
+
+    def group(folder: str) -> str:
+        parts = fold(folder).split("/")
+        for at, part in enumerate(parts):
+            if found := _SUBJECT.match(part):  # Each patient may have a study1.
+                return found[0] if _PERSON.match(part) else "/".join([*parts[:at], found[0]])
+        return ""
+
+    if any(sample.group for sample in source.samples):
+        return
+    folders = [sample.file.name.rpartition("/")[0] for sample in source.samples]
+    wrapping = shared_depth([folder.split("/") for folder in set(folders)]) if folders else 0
+    groups = {folder: group("/".join(folder.split("/")[wrapping:])) for folder in set(folders)}
+    labels = {fold(sample.label) for sample in source.samples}
+    if len(set(groups.values()) - {""}) >= FEWEST_GROUPS and not any(
+        map(_SUBJECT.fullmatch, labels)
+    ):
+        rows = zip(source.samples, folders, strict=True)
+        source.samples = [Sample(s.file, s.label, s.split, groups[folder]) for s, folder in rows]
+        source.remarks.append("Each numbered folder of a patient, study or the like is a group.")
 
 
 def split_folders(images: list[ImageFile]) -> tuple[list[Split | None], list[tuple[str, ...]]]:
@@ -48,7 +113,7 @@ def split_folders(images: list[ImageFile]) -> tuple[list[Split | None], list[tup
 
 def _part_split_words(paths: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
     """Read "xray_train" as "train/xray", where "xray_test" or "test" stands beside it."""
-    parted = {name: _split_word(name) for name in {n for path in paths.values() for n in path}}
+    parted = {name: split_word(name) for name in {n for path in paths.values() for n in path}}
     splits = defaultdict(set)
     for path in paths.values():
         for level, name in enumerate(path):
@@ -67,7 +132,7 @@ def _part_split_words(paths: dict[str, tuple[str, ...]]) -> dict[str, tuple[str,
     }
 
 
-def _split_word(name: str) -> tuple[Split, str] | None:
+def split_word(name: str) -> tuple[Split, str] | None:
     """The split that one word of a name stands for, and the rest of the name."""
     if split := split_named(name):
         return split, ""
@@ -89,11 +154,31 @@ def _split_levels(paths: list[tuple[str, ...]]) -> list[int]:
     return levels
 
 
-def _at(paths: Sequence[Sequence[str]], index: int) -> Reading:
+def _at(paths: Sequence[Sequence[str]], index: int) -> list[str]:
     return [path[index] if -len(path) <= index < len(path) else "" for path in paths]
 
 
-def _name_readings(images: list[ImageFile]) -> Iterator[Reading]:
+def _folder_readings(whole: Reading) -> Iterator[Reading]:
+    """The folders' names and, where they are numbered as in `study1_positive`, parts of them."""
+    names = set(whole.labels) - {""}
+    words = {name: re.findall(r"[^\W_]+", name) for name in names}
+    plain = {n: "_".join(w for w in words[n] if not re.search(r"\d", w)) for n in names}
+    numbers = {" ".join(w for w in words[n] if re.search(r"\d", w)) for n in names}
+    is_numbered = "" not in numbers and all(plain.values())
+    kinds = len(set(plain.values()))
+    # In `01_cat` the number belongs to the class, and in `study1_mild` it does not.
+    is_apart = is_numbered and kinds > 1 and (len(numbers) < len(names) or 2 * kinds <= len(names))
+    is_batch = all(_BATCH.fullmatch(fold(name)) for name in names)
+    yield Reading(whole.labels, whole.level, must_fit=is_apart or is_batch)
+    if is_numbered:
+        yield Reading([plain.get(name, "") for name in whole.labels], whole.level, not is_apart)
+    if is_numbered or len(names) > _FEW_CLASSES:
+        for end in (-1, 0):
+            parts = {name: own[end] for name, own in words.items() if own}
+            yield Reading([parts.get(name, "") for name in whole.labels], must_fit=True)
+
+
+def _name_readings(images: list[ImageFile]) -> Iterator[list[str]]:
     stems = [image.name.rpartition("/")[2].rsplit(".", 1)[0] for image in images]
     tokens = [re.findall(r"[^\W\d_]+|\d+", stem) for stem in stems]
     words = [[token for token in name if not token.isdigit()] for name in tokens]
@@ -104,42 +189,82 @@ def _name_readings(images: list[ImageFile]) -> Iterator[Reading]:
         yield _at(tokens, index)
 
 
-def _could_be_classes(reading: Reading) -> bool:
-    counts = Counter(fold(label) for label in reading if label)
+def _could_be_classes(labels: list[str], splits: list[Split | None]) -> bool:
+    pairs = zip(labels, splits, strict=True)
+    counts = Counter(fold(label) for label, split in pairs if label and split != "test")
     if any(label.isdigit() for label in counts):
         return set(counts) == {"0", "1"}
-    return len(counts) <= min(_MOST_CLASSES_IN_NAMES, counts.total() / 2)
+    return len(counts) <= counts.total() / (2 if len(counts) <= _FEW_CLASSES else 10)
 
 
 def _label(
     images: list[ImageFile],
     splits: list[Split | None],
     readings: list[Reading],
-    positive: str | None,
-) -> list[Sample] | None:
-    """Use the likeliest reading, judged without the test images."""
-
-    def training_labels(reading: Reading) -> set[str]:
-        pairs = zip(reading, splits, strict=True)
-        return set(map(fold, {label for label, split in pairs if split != "test"}))
-
-    def doubt(reading: Reading) -> tuple[bool, bool, int]:
-        labels = training_labels(reading)
-        names = labels - {""}
-        fits = fold(positive) in names if positive else evident_positive(names)
-        return not fits, "" in labels, len(names)
-
-    usable = [reading for reading in readings if len(training_labels(reading) - {""}) > 1]
-    if not usable:
+    wanted: Wanted,
+    origin: str,
+) -> Source | None:
+    if not (reading := _likeliest(readings, splits, wanted)):
         return None
-    labels = min(usable, key=doubt)
-    # Beside a train folder, a folder such as "unlabelled" is no class.
-    rows = list(zip(images, labels, splits, strict=True))
+    source = Source(
+        [Sample(*row) for row in zip(images, reading.labels, splits, strict=True)], origin
+    )
+    trained = {fold(s.label) for s in source.samples if s.label and s.split != "test"}
+    tested = {fold(s.label) for s in source.samples if s.split == "test"}
+    is_vague = all(
+        n in ("", "unknown", "images") or is_unlabelled(n) or split_named(n) for n in tested
+    )
+    if tested.isdisjoint(trained) and (is_vague or not reading.level):  # as in a competition
+        source.leave("Unlabelled", *(s.file.name for s in source.samples if s.split == "test"))
+        source.samples = [sample for sample in source.samples if sample.split != "test"]
+    # Beside a train folder, another folder is no class.
     has_train = "train" in splits
-    known = {fold(label) for _, label, split in rows if label and (split or not has_train)}
-    if strays := [image.name for image, label, _ in rows if fold(label) not in known]:
+    known = {fold(s.label) for s in source.samples if s.label and (s.split or not has_train)}
+    strays = [sample.file.name for sample in source.samples if fold(sample.label) not in known]
+    unlabelled = {name for name in strays if any(map(is_unlabelled, name.split("/")[:-1]))}
+    if strays := [name for name in strays if name not in unlabelled]:
         raise UserError(
             f"The path of these images names no class: {some(strays)}. "
-            "Move them into a class folder or out of the data, or give --labels."
+            "Move them into a class folder, leave them out with --exclude, or give --labels."
         )
-    return [Sample(*row) for row in rows]
+    source.leave("Unlabelled", *sorted(unlabelled))
+    source.samples = [sample for sample in source.samples if sample.file.name not in unlabelled]
+    return source
+
+
+def _likeliest(
+    readings: list[Reading], splits: list[Split | None], wanted: Wanted
+) -> Reading | None:
+    """Judged without the test images."""
+    ranked = []
+    for order, reading in enumerate(readings):
+        pairs = zip(reading.labels, splits, strict=True)
+        labels = set(
+            map(fold, {label for label, split in pairs if split != "test" or wanted.known})
+        )
+        names = labels - {""}
+        fits = wanted.fits(names)
+        if len(names) > 1 and (fits or not reading.must_fit):
+            is_serial = not fits and len({re.sub(r"\d+", "", name) for name in names}) == 1
+            # A model's classes tell levels apart. In a file's name, all the words come first.
+            size = len(names) if fits or reading.level else 0
+            doubt = not fits, -len(names & wanted.known), "" in labels, is_serial
+            ranked.append((doubt, size, order, reading))
+    if not ranked:
+        return None
+    doubt, _, _, best = min(ranked)
+    if doubt[0] and best.level and not wanted.names:
+        rivals = [own for other, _, _, own in ranked if other == doubt and _cross(best, own)]
+        if rivals:
+            levels = {r.level: some(sorted(set(r.labels) - {""}), 4) for r in (best, *rivals)}
+            raise UserError(
+                "Several levels of folders could be the classes. Name one with --label-column:"
+                + bullets([f"folder{level}: {names}" for level, names in sorted(levels.items())])
+            )
+    return best
+
+
+def _cross(first: Reading, second: Reading) -> bool:
+    """Whether most of the second's folders recur under the first's, as classes do under sites."""
+    parents = Counter(name for _, name in set(zip(first.labels, second.labels, strict=True)))
+    return 2 * sum(count > 1 for count in parents.values()) > len(parents)

@@ -1,171 +1,223 @@
-"""A labels file: its columns, and the image that each row means."""
+"""A table's rows as samples, with an account of what was used and what was left."""
 
 import re
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from bitnas.data.labels.folders import split_folders
-from bitnas.data.sources.files import IMAGE_SUFFIXES, ImageFile
-from bitnas.data.sources.samples import Sample, Split, bullets, fold, shared_depth, split_named
-from bitnas.data.sources.sheets import Lines, readings
+from bitnas.data.labels.classes import Wanted
+from bitnas.data.labels.columns import Roles, choose_roles, flagged_split
+from bitnas.data.labels.finder import Finder, has_image_suffix
+from bitnas.data.labels.findings import (
+    NOTHING,
+    YES_OR_NO,
+    Findings,
+    findings_in,
+    indicated,
+    is_indicator,
+    one_label,
+)
+from bitnas.data.labels.headings import suggests
+from bitnas.data.labels.layout import Column, NoLabelsError, Table, read_table
+from bitnas.data.labels.source import Source, TableUse
+from bitnas.data.sources.files import ImageFile
+from bitnas.data.sources.samples import Sample, Split, bullets, fold, some, split_named
+from bitnas.data.sources.sheets import Sheet
 from bitnas.errors import UserError
+from bitnas.settings import DataSettings
 
-# For each role, headings in order of preference, without case, spaces or punctuation.
-_HEADINGS = {
-    "image": (
-        r"images?",
-        r"(image|img|file|relative)(file)?(path|name)s?|paths?|files?|img|fname|picture|photo",
-        r"(image|img|file)(id|index)",
-        r"name|id",
-    ),
-    "label": (r"labels?", r"(class|label|category)(name|label|id)?|target|y", r"diagnosis"),
-    "group": (r"groups?(id|name)?", r"(patient|subject)(id|name|no|number)?", r"(case|document)id"),
-    "split": (r"splits?",),
-    "subset": (r"(sub|data)?set|partition|usage|phase|fold",),  # a split only if it names one
-}
-_MISSING = re.compile(r"|n/?a|nan|null|<na>|[?-]+|#n/a|#.+[!?]", re.IGNORECASE)
-_TITLE_ROWS = 30
 _PROBLEMS_SHOWN = 50
 
 
-class NoLabelsError(UserError):
-    """The table is about something else."""
+@dataclass(frozen=True)
+class TableReader:
+    finder: Finder
+    masks: set[str]
+    excluded: set[str]
+    settings: DataSettings
+    wanted: Wanted | None  # None to read only groups and splits
+
+    def read(
+        self, title: str, readings: Iterable[list[Sheet]], folder: str, split: Split | None
+    ) -> list[tuple[Split | None, Source]]:
+        """Each sheet that lists images, with the split that it is named for.
+
+        A name that fits several images means the one in the table's `folder`, or of its `split`.
+        """
+
+        def find(cell: str) -> list[ImageFile]:
+            near = self.finder.find(f"{folder}/{cell}") if folder else []
+            if len(near) == 1 and near[0].name.startswith(f"{folder}/"):
+                return near
+            found = self.finder.find(cell)
+            for fits in (
+                lambda name: name not in self.masks and name not in self.excluded,
+                lambda name: name.startswith(f"{folder}/"),
+                lambda name: split and split in map(split_named, name.split("/")[:-1]),
+            ):
+                if len(found) > 1:
+                    found = [image for image in found if fits(image.name)] or found
+            return found
+
+        refusal = NoLabelsError(
+            f"{title} needs a column that names the images, such as {self.finder.example}, and a "
+            "column of labels."
+        )
+        for sheets in readings:
+            sources = []
+            for sheet in sheets:
+                name = f"{title}, sheet {sheet.name}" if len(sheets) > 1 else title
+                try:
+                    if table := read_table(
+                        name, sheet, find, self.settings.image_column, self.masks
+                    ):
+                        sources.append((split_named(sheet.name) or split, self._source(table)))
+                except NoLabelsError as error:
+                    refusal = error
+            if sources:
+                return sources
+        raise refusal
+
+    def _source(self, table: Table) -> Source:
+        roles = choose_roles(table, self.settings, self.wanted)
+        source = Source([], "the labels file", tables=[_use(table, roles)])
+        findings = self._findings(table, roles)
+        splits, groups = _splits(table, roles.splits), _groups(table, roles.groups)
+        known = {f for f, match in zip(findings, table.matches, strict=True) if match and f}
+        shapes = {_shape(c) for c, m in zip(table.image.cells, table.matches, strict=True) if m}
+        merges = self._lists_findings(table, roles, known)
+        listed: dict[str, tuple[Sample, Findings]] = {}
+        problems = []
+        rows = table.places, table.image.cells, table.matches, findings, splits, groups
+        for place, cell, matches, found, split, group in zip(*rows, strict=True):
+            problem = ""
+            if not matches:
+                has_label = found in known and len(roles.labels) == 1 and "total" not in fold(cell)
+                is_image = has_image_suffix(cell) or _shape(cell) in shapes or has_label
+                if not is_image or cell.startswith("#"):
+                    source.leave("Rows about no image", f"{place}: {cell}")
+                elif self.settings.skip_unreadable and cell:
+                    source.leave("Listed but missing", cell)
+                else:
+                    problem = "is not in the data" if cell else "names no image"
+            elif len(matches) > 1:
+                problem = f"could be {matches[0].name} or {matches[1].name}; give its whole path"
+            elif matches[0].name in self.excluded:
+                continue
+            elif found is None:
+                source.leave("Marked as uncertain (-1)", matches[0].name)
+            elif not found:
+                problem = "has no label"
+            elif split and not split_named(split):
+                problem = f"has the split '{split}'; use train, val or test"
+            else:
+                sample = Sample(matches[0], "", split_named(split), group)
+                first, before = listed.setdefault(matches[0].name, (sample, found))
+                differs = not merges and set(map(fold, before)) != set(map(fold, found))
+                if differs or (first.split, fold(first.group)) != (sample.split, fold(group)):
+                    problem = "is listed earlier with another label, group or split"
+                listed[matches[0].name] = first, tuple(dict.fromkeys(before + found))
+            if problem:
+                problems.append(f"{place}: {cell or 'the row'} {problem}")
+        if self.wanted is None:
+            source.samples = [sample for sample, _ in listed.values()]
+            return replace(source, left_out={})
+        if problems:
+            absent = any(problem.endswith("not in the data") for problem in problems)
+            hint = ", or pass over absent images with --skip-unreadable" * absent
+            raise UserError(
+                f"{table.title} has rows to mend or remove ({len(problems):,} in all){hint}:"
+                + bullets(problems[:_PROBLEMS_SHOWN])
+            )
+        source.samples = _labelled(table.title, list(listed.values()), self.wanted)
+        return source
+
+    def _findings(self, table: Table, roles: Roles) -> list[Findings | None]:
+        if self.wanted is None:
+            return [(NOTHING,)] * len(table.places)
+        first = roles.labels[0]
+        if len(roles.labels) > 1 and not all(map(is_indicator, roles.labels)):
+            raise UserError("Several columns in --label-column must each hold only 0 and 1.")
+        if len(roles.labels) > 1 or (is_indicator(first) and self.wanted.is_among([first.heading])):
+            return indicated(roles.labels, self.wanted)
+        is_one_of_many = first in (many := list(filter(is_indicator, table.others))) and many[2:]
+        if is_one_of_many and len(set(first.values)) > 2 and not suggests(first.heading, "label"):
+            marks = indicated([first], Wanted())  # Its blanks and -1 mean what they do in all.
+            return [found and ("0" if found == (NOTHING,) else "1",) for found in marks]
+        blank = (NOTHING,) if roles.has_boxes else ()
+        return [found or blank for found in findings_in(first, self.wanted)]
+
+    def _lists_findings(self, table: Table, roles: Roles, labels: set[Findings]) -> bool:
+        """Whether an image's rows are its findings, and not opinions that contradict each other."""
+        if roles.has_boxes:
+            return True
+        if len(labels) <= 2 or any(suggests(column.heading, "rater") for column in table.others):
+            return False
+        rows = Counter(matches[0].name for matches in table.matches if matches)
+        return sum(count > 1 for count in rows.values()) > max(2, len(rows) / 20)
 
 
-class _Finder:
-    """Finds a listed image whose path is longer or shorter, in other case, or has no suffix."""
+def _labelled(title: str, listed: list[tuple[Sample, Findings]], wanted: Wanted) -> list[Sample]:
+    samples = []
+    for sample, findings in listed:
+        if (label := one_label(findings, wanted)) is None:
+            names = sorted({name for _, found in listed for name in found})
+            raise UserError(
+                f"{title} gives images several labels, such as {some(findings)} for "
+                f"{sample.file.name}, and a model gives one. Name what to detect with --positive, "
+                f"or the good class with --negative. The labels are: {some(names, 30)}."
+            )
+        samples.append(Sample(sample.file, label, sample.split, sample.group))
+    return samples
 
-    def __init__(self, images: list[ImageFile], split: Split | None) -> None:
-        self._split = split
-        self._exact = {image.name: image for image in images}
-        self._by_file_name: dict[str, list[tuple[list[str], ImageFile]]] = defaultdict(list)
-        paths = [fold(image.name).split("/") for image in images]
-        self._wrapping = shared_depth([path[:-1] for path in paths])
-        for (*folders, name), image in zip(paths, images, strict=True):
-            stem = name.rsplit(".", 1)[0]
-            for key in {name, stem, stem.lstrip("0") or "0" if stem.isdigit() else stem}:
-                self._by_file_name[key].append((folders, image))
 
-    def find(self, listed: str) -> list[ImageFile]:
-        if listed in self._exact:
-            return [self._exact[listed]]
-        *parts, name = re.split(r"[\\/]", fold(listed))
-        given = [part for part in parts if part.strip(".")]
-        matches = [
-            (len(folders) if _ends_with(given, folders) else 0, image)
-            for folders, image in self._by_file_name.get(name, [])
-            if _ends_with(folders, given) or _ends_with(given, folders[self._wrapping :])
+def _splits(table: Table, columns: list[Column]) -> list[str]:
+    flags = {split: column for column in columns if (split := flagged_split(column))}
+    if columns and not flags:
+        return ["" if fold(cell) == "unassigned" else cell for cell in columns[0].cells]
+    unflagged = "" if not flags else "train" if "train" not in flags else "test"
+    splits = ["validation" if {"train", "test"} == flags.keys() else unflagged] * len(table.places)
+    for split, column in sorted(flags.items(), reverse=True):  # so that test has the last word
+        marks = (YES_OR_NO.get(fold(cell), False) for cell in column.cells)
+        splits = [split if mark else old for mark, old in zip(marks, splits, strict=True)]
+    return splits
+
+
+def _groups(table: Table, columns: list[Column]) -> list[str]:
+    """Rows that any of the columns ties get one name, from the first column if it has one."""
+    if len(columns) < 2:
+        return columns[0].cells if columns else [""] * len(table.places)
+    from scipy.cluster.hierarchy import DisjointSet
+
+    rows = [
+        [
+            (at, cell if at == 0 else f"{columns[at].heading} {cell}")
+            for at, cell in enumerate(cells)
+            if cell
         ]
-        best = max((depth for depth, _ in matches), default=0)
-        found = [image for depth, image in matches if depth == best]
-        if len(found) > 1 and self._split:
-            own = [i for i in found if self._split in map(split_named, i.name.split("/")[:-1])]
-            return own or found
-        return found
+        for cells in zip(*(column.cells for column in columns), strict=True)
+    ]
+    tied = DisjointSet(key for keys in rows for key in keys)
+    for keys in rows:
+        for key in keys[1:]:
+            tied.merge(keys[0], key)
+    names = {key: first for keys in tied.subsets() for first in [min(keys)[1]] for key in keys}
+    return [names[keys[0]] if keys else "" for keys in rows]
 
 
-def samples_from_table(
-    title: str, content: bytes, images: list[ImageFile], split: Split | None = None
-) -> list[Sample]:
-    """The listed images. A split column outranks the names of folders.
-
-    If the table is that of one `split`, a name that fits several images means the one there.
-    """
-    finder = _Finder(images, split)
-    for sheets in readings(title, content):
-        if table := [row for name, rows in sheets.items() for row in _table(name, rows, finder)]:
-            break
-    else:
-        raise NoLabelsError(
-            f"{title} needs a column `image` and a column `label` (`group` and `split` are "
-            f"optional), with a row for each image, such as {images[0].name}."
-        )
-    samples: dict[str, Sample] = {}
-    problems = []
-    for line, row in table:
-        try:
-            sample = _sample(row, finder)
-            if _facts(samples.setdefault(sample.file.name, sample)) != _facts(sample):
-                raise ValueError("is listed earlier with another label, group or split")
-        except ValueError as problem:
-            problems.append(f"line {line}: {row['image'] or 'the row'} {problem}")
-    if problems:
-        raise UserError(
-            f"{title} has rows to mend or remove ({len(problems):,} in all):"
-            + bullets(problems[:_PROBLEMS_SHOWN])
-        )
-    listed = list(samples.values())
-    if any(sample.split for sample in listed):
-        return listed
-    splits, _ = split_folders([sample.file for sample in listed])
-    return [Sample(s.file, s.label, own, s.group) for s, own in zip(listed, splits, strict=True)]
-
-
-def _table(sheet: str, rows: Lines, finder: _Finder) -> list[tuple[int, dict[str, str]]]:
-    """The rows below the heading, by role. Empty if these rows are no table of labels."""
-    columns, body = _layout(rows, finder)
-    table = []
-    for line, cells in body:
-        row = {role: cells[at] if at < len(cells) else "" for role, at in columns.items()}
-        if cells[0].startswith("#") and not finder.find(row["image"]):
-            continue
-        row.setdefault("split", next(filter(split_named, (row.get("subset", ""), sheet)), ""))
-        table.append((line, row))
-    return table
-
-
-def _layout(rows: Lines, finder: _Finder) -> tuple[dict[str, int], Lines]:
-    """The column of each role, and the rows of images."""
-    heading: list[str] = []
-    for index, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
-        columns = _columns(cells)
-        if "image" in columns and "label" in columns:
-            return columns, [row for row in rows[index + 1 :] if row[1] != cells]
-        if len(cells) > 1 and (finder.find(cells[0]) or fold(cells[0]).endswith(IMAGE_SUFFIXES)):
-            # The images come first, under an unusual heading or none: one column must be left.
-            columns = _columns(heading) | {"image": 0}
-            filled = {at for _, row in rows[index:] for at, cell in enumerate(row) if cell}
-            left = {columns["label"]} if "label" in columns else filled - set(columns.values())
-            return (columns | {"label": left.pop()}, rows[index:]) if len(left) == 1 else ({}, [])
-        heading = cells
-    return {}, []
-
-
-def _columns(cells: list[str]) -> dict[str, int]:
-    headings = [re.sub(r"\(.*\)|[\W_]", "", fold(cell)) for cell in cells]
-    columns: dict[str, int] = {}
-    for role, patterns in _HEADINGS.items():
-        for pattern in patterns:
-            for index, heading in enumerate(headings):
-                if re.fullmatch(pattern, heading):
-                    columns.setdefault(role, index)
-    return columns
-
-
-def _sample(row: dict[str, str], finder: _Finder) -> Sample:
-    matches = finder.find(row["image"])
-    if not matches:
-        raise ValueError("is not in the data" if row["image"] else "names no image")
-    if len(matches) > 1:
-        raise ValueError(f"could be {matches[0].name} or {matches[1].name}; give its whole path")
-    if _MISSING.fullmatch(row["label"]):
-        raise ValueError("has no label")
-    split, group = (
-        "" if _MISSING.fullmatch(cell) else cell for cell in (row["split"], row.get("group", ""))
+def _use(table: Table, roles: Roles) -> TableUse:
+    used = {
+        "image": [table.image],
+        "label": roles.labels,
+        "group": roles.groups,
+        "split": roles.splits,
+    }
+    return TableUse(
+        name=table.title,
+        used={role: [column.heading for column in own] for role, own in used.items() if own},
+        left=[c.heading for c in table.others if not any(c in own for own in used.values())],
     )
-    if split and not split_named(split):
-        raise ValueError(f"has the split '{split}'; use train, val or test")
-    return Sample(matches[0], _label(row["label"]), split_named(split), group)
 
 
-def _label(cell: str) -> str:
-    if re.fullmatch(r"[+-]?\d+([.,]0+|(\.\d+)?[eE][+-]\d\d)", cell):  # 1,0 and 1e+00 are 1
-        return f"{float(cell.replace(',', '.')):g}"
-    return " ".join(cell.split()).removesuffix(".")
-
-
-def _facts(sample: Sample) -> tuple[str, str, Split | None]:
-    return fold(sample.label), fold(sample.group), sample.split
-
-
-def _ends_with(path: list[str], end: list[str]) -> bool:
-    return not end or path[-len(end) :] == end
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)

@@ -107,6 +107,14 @@ def list_files(path: Path) -> list[ImageFile]:
     return sorted(files, key=lambda file: file.name)
 
 
+def file_at(name: str, path: str) -> ImageFile:
+    """One that is missing is reported by name when it is read."""
+    try:
+        return _on_disk(name, path, Path(path).stat())
+    except OSError:
+        return ImageFile(name, partial(_open, path))
+
+
 def archive_members(archive: zipfile.ZipFile, title: str, stamp: str | None) -> list[ImageFile]:
     members = archive.infolist()
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:

@@ -1,39 +1,69 @@
-"""A CSV, TSV or xlsx file as rows of clean text cells."""
+"""A CSV, TSV, xlsx or JSON file as rows of clean text cells."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
+from bitnas.data.sources.records import json_rows
 from bitnas.errors import UserError
 
 Lines = list[tuple[int, list[str]]]  # line number and cells; no blank rows
 
-SUFFIXES = (".csv", ".tsv", ".xlsx")
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".manifest")
 
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u202a-\u202e\u2060\x1a]")
+_WRAPPED = re.compile(r"""="(.*)"|'([^']*)'|([+-]?\d+)\.0""")  # as programs write 007 and 1
 
 
-def readings(title: str, content: bytes) -> Iterator[dict[str, Lines]]:
-    """Ways to read the file, as sheets by name: a workbook, or text cut at each delimiter."""
+@dataclass(frozen=True)
+class Sheet:
+    rows: Lines
+    name: str = ""
+    delimiter: str = ""
+    unit: str = "line"  # what the rows' numbers count
+
+
+def readings(title: str, content: bytes) -> Iterator[list[Sheet]]:
+    """Ways to read the file: a workbook's sheets, JSON, or text cut at each delimiter."""
     if content.startswith(b"PK\x03\x04"):
-        yield _sheets(title, content)
+        yield _workbook(title, content)
         return
     from charset_normalizer import from_bytes
 
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None or "\0" in str(text):
+    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if decoded is None or "\0" in (text := str(decoded)):
         raise UserError(f"{title} is not a table. Save it as CSV (UTF-8) or xlsx.")
-    for delimiter in ",;\t| ":
-        lines = io.StringIO(str(text), newline="")
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        try:
-            yield {"": _rows((reader.line_num, row) for row in reader)}
-        except csv.Error as error:
-            raise UserError(f"{title}, line {reader.line_num}: {error}.") from None
+    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+        unit, rows = json_rows(title, text)
+        yield [Sheet(clean_rows(rows), unit=unit)]
+        return
+    for delimiter in filter(text.__contains__, ",;\t| "):
+        yield [Sheet(clean_rows(_delimited(text, delimiter)), delimiter=delimiter)]
 
 
-def _sheets(title: str, content: bytes) -> dict[str, Lines]:
+def clean_rows(raw: Iterable[tuple[int, Iterable[object]]]) -> Lines:
+    rows = ((line, [clean_cell(value) for value in values]) for line, values in raw)
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def clean_cell(value: object) -> str:
+    text = "" if value is None else _INVISIBLE.sub("", str(value)).strip()
+    return "".join(wrapped.groups("")) if (wrapped := _WRAPPED.fullmatch(text)) else text
+
+
+def _delimited(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    # An unclosed quote makes one cell of the rest, which is reported once the images are known.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    first_line = 1
+    for row in reader:
+        yield first_line, row
+        first_line = reader.line_num + 1
+
+
+def _workbook(title: str, content: bytes) -> list[Sheet]:
     import openpyxl
 
     try:
@@ -41,18 +71,6 @@ def _sheets(title: str, content: bytes) -> dict[str, Lines]:
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         for sheet in sheets:
             sheet.reset_dimensions()  # Some programs write too small a size.
-        return {sheet.title: _rows(enumerate(sheet.values, 1)) for sheet in sheets}
+        return [Sheet(clean_rows(enumerate(sheet.values, 1)), sheet.title) for sheet in sheets]
     except Exception as error:  # openpyxl lets zip, XML and key errors through.
         raise UserError(f"{title} is not an xlsx workbook ({error}). Save it as CSV.") from None
-
-
-def _rows(raw: Iterator[tuple[int, list[str]]]) -> Lines:
-    rows = ((line, [_cell(value) for value in values]) for line, values in raw)
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _cell(value: object) -> str:
-    text = "" if value is None else _INVISIBLE.sub("", str(value)).strip()
-    if wrapped := re.fullmatch(r"""="(.*)"|'(.*)'|([+-]?\d+)\.0""", text):
-        return "".join(wrapped.groups(""))  # as spreadsheets and data frames write 007 and 1
-    return text

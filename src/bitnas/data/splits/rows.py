@@ -77,7 +77,7 @@ def scan_samples(
     training = [headers[sample.file.name] for sample in samples if sample.split != "test"]
     chosen = rule or choose_rule(training, settings.image_size, large=large)
     samples, images = readable(decode_all(surveyed, chosen, cache))
-    if unreadable and not skip_unreadable:
+    if unreadable and not (skip_unreadable or settings.skip_unreadable):
         raise unreadable_error(unreadable)
 
     is_test = [sample.split == "test" for sample in samples]
@@ -115,4 +115,7 @@ def scan_samples(
 
 def unreadable_error(unreadable: dict[str, str]) -> UserError:
     files = [f"{name} {reason}" for name, reason in sorted(unreadable.items())]
-    return UserError(f"Replace or remove the unusable files ({len(files):,}):{bullets(files)}")
+    return UserError(
+        f"Replace or remove the unusable files ({len(files):,}), or go on without them with "
+        f"--skip-unreadable:{bullets(files)}"
+    )

@@ -1,0 +1,169 @@
+"""Which columns give the split, the group and the label, judged by content and by heading."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from bitnas.data.labels.classes import Wanted, are_few
+from bitnas.data.labels.findings import YES_OR_NO, findings_in, is_indicator
+from bitnas.data.labels.headings import (
+    FEWEST_GROUPS,
+    UNRECOGNISED,
+    is_identifier,
+    plain,
+    rank,
+    suggests,
+)
+from bitnas.data.labels.layout import Column, NoLabelsError, Table, undecided
+from bitnas.data.sources.samples import Split, bullets, fold, split_named
+from bitnas.settings import DataSettings
+
+NO_COLUMN = "none"
+
+_CERTAIN_GROUPS = 3  # the ranks of heading that are groups whatever they hold
+
+
+@dataclass(frozen=True)
+class Roles:
+    labels: list[Column]  # one, or one for each class
+    groups: list[Column]
+    splits: list[Column]  # one, or a flag for each split
+    has_boxes: bool
+
+
+def choose_roles(table: Table, settings: DataSettings, wanted: Wanted | None) -> Roles:
+    """Without `wanted`, the labels come from elsewhere."""
+    labels = _given(table, settings.label_column, "--label-column")
+    groups = _given(table, settings.group_column, "--group-column")
+    splits = _given(table, settings.split_column, "--split-column")
+    taken = (labels or []) + (groups or []) + (splits or [])
+    free = [column for column in table.others if column not in taken]
+    boxes = [column for column in free if suggests(column.heading, "box")]
+    if len(boxes) == 1 and plain(boxes[0].heading) == "y":
+        boxes = []
+    free = [column for column in free if column not in boxes]
+    unclaimed = [column for column in free if not suggests(column.heading, "label")]
+    if splits is None:
+        splits = _splits(table, unclaimed)
+    if groups is None:
+        groups = _groups([column for column in unclaimed if column not in splits])
+    if labels is None and wanted:
+        free = [column for column in free if column not in groups + splits]
+        if not free and splits and flagged_split(splits[0]):  # "valid" is then what is asked.
+            free, splits = splits, []
+        labels = _labels(table, free, wanted)
+    has_boxes = any(plain(column.heading) not in ("width", "height", "w", "h") for column in boxes)
+    return Roles(labels or [], groups, splits, has_boxes)
+
+
+def flagged_split(column: Column) -> Split | None:
+    """The split that a column such as `is_valid` marks."""
+    name = re.sub("^(is|in|for|use)+|flag$", "", plain(column.heading))
+    return split_named(name) if column.distinct <= YES_OR_NO.keys() else None
+
+
+def _given(table: Table, heading: str | None, option: str) -> list[Column] | None:
+    if heading is None:
+        return None
+    if heading in (column.heading for column in table.others):
+        return [table.column(heading, option)]
+    if heading == NO_COLUMN and option != "--label-column":
+        return []
+    return [table.column(part.strip(), option) for part in heading.split(",")]
+
+
+def _splits(table: Table, columns: list[Column]) -> list[Column]:
+    def names_splits(column: Column) -> bool:
+        named = [split for value in column.values if (split := split_named(value))]
+        if rank(column.heading, "split") < UNRECOGNISED:
+            return bool(named) or rank(column.heading, "split") == 0
+        return len(set(named)) > 1 and 2 * len(named) > sum(map(bool, column.values))
+
+    if not (found := list(filter(names_splits, columns))):
+        return [column for column in columns if flagged_split(column)]
+    best = min(rank(column.heading, "split") for column in found)
+    found = [column for column in found if rank(column.heading, "split") == best]
+    if len({tuple(map(split_named, column.values)) for column in found}) > 1:
+        raise undecided(table.title, "the split", "--split-column", [c.sample() for c in found])
+    return found[:1]
+
+
+def _groups(columns: list[Column]) -> list[Column]:
+    """The widest grouping first. Of the others, those that cannot be numbered within it."""
+
+    def groups_images(column: Column) -> bool:
+        if rank(column.heading, "group") < _CERTAIN_GROUPS:
+            return True
+        if suggests(column.heading, "rater", "bookkeeping", "image"):
+            return False
+        sizes = Counter(filter(None, column.values))
+        if suggests(column.heading, "group"):
+            return FEWEST_GROUPS <= len(sizes) < sizes.total()
+        # Any other repeated identifier, if some other column is left to be the label.
+        is_fine = 2 * FEWEST_GROUPS <= len(sizes) < sizes.total()
+        return is_identifier(column.heading) and is_fine and _is_spare(column, columns)
+
+    found = sorted(
+        filter(groups_images, columns),
+        key=lambda c: (min(rank(c.heading, "group"), _CERTAIN_GROUPS), len(c.distinct)),
+    )
+    return [c for c in found if c is found[0] or len(c.distinct) > len(found[0].distinct)]
+
+
+def _is_spare(column: Column, columns: list[Column]) -> bool:
+    """An identifier such as `species_id` that only numbers another column's names is no group."""
+    return not any(other is not column and _agree(column, other) for other in columns)
+
+
+def _labels(table: Table, columns: list[Column], wanted: Wanted) -> list[Column]:
+    def holds_wanted(column: Column) -> bool:
+        return wanted.is_among(name for names in findings_in(column, wanted) for name in names)
+
+    best = min((rank(column.heading, "label") for column in columns), default=UNRECOGNISED)
+    indicators = list(filter(is_indicator, columns))
+    if best < UNRECOGNISED:
+        named = [column for column in columns if suggests(column.heading, "label")]
+        named = [column for column in named if _could_be_classes(column, wanted)] or named
+        best = min(rank(column.heading, "label") for column in named)
+        found = [column for column in named if rank(column.heading, "label") == best]
+    else:
+        found = [
+            column
+            for column in columns
+            if not suggests(column.heading, "rater", "bookkeeping", "image")
+            and (_could_be_classes(column, wanted) or holds_wanted(column))
+        ]
+        found = found or (columns if len(columns) == 1 else [])
+    if fitting := list(filter(holds_wanted, found)):
+        found = fitting
+    elif wanted.is_among(column.heading for column in indicators):
+        return indicators
+    are_classes = best == UNRECOGNISED and len(indicators) > 1 and set(found) <= set(indicators)
+    if are_classes and len(fitting) != 1:
+        return indicators
+    if not found:
+        raise NoLabelsError(
+            f"{table.title} needs a column of labels, with a few different values. Add one, or "
+            "name it with --label-column. It has:" + bullets([c.sample() for c in table.others])
+        )
+    if not all(_agree(found[0], other) for other in found[1:]):
+        samples = [column.sample() for column in found]
+        if len(indicators) > 1:
+            samples.append(",".join(c.heading for c in indicators) + ": a column for each class")
+        raise undecided(table.title, "the label", "--label-column", samples)
+    if len(found[0].distinct) > 2:  # Names say more than their numbers.
+        found.sort(key=lambda column: all(map(str.isdigit, column.distinct)))
+    return found[:1]
+
+
+def _could_be_classes(column: Column, wanted: Wanted) -> bool:
+    names = {fold(name) for names in findings_in(column, wanted) for name in names}
+    is_measured = sum(bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names) > 5
+    rows = len(column.values)
+    return 1 < len(names) < rows and are_few(len(names), rows) and not is_measured
+
+
+def _agree(first: Column, second: Column) -> bool:
+    """Whether the two divide the rows in the same way."""
+    pairs = set(zip(first.values, second.values, strict=True))
+    return len(pairs) == len(set(first.values)) == len(set(second.values))

@@ -1,0 +1,192 @@
+"""Which files are the data's tables, and their rows taken together."""
+
+import io
+import re
+from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from bitnas.data.labels.classes import Wanted
+from bitnas.data.labels.finder import Finder
+from bitnas.data.labels.folders import split_folders, split_word
+from bitnas.data.labels.headings import suggests
+from bitnas.data.labels.layout import NoLabelsError
+from bitnas.data.labels.source import Source
+from bitnas.data.labels.tables import TableReader
+from bitnas.data.sources.files import ImageFile
+from bitnas.data.sources.samples import Sample, Split, fold, split_named
+from bitnas.data.sources.sheets import SUFFIXES, Sheet, readings
+from bitnas.errors import UserError
+from bitnas.images.picture import ImageError
+from bitnas.settings import DataSettings
+
+_NOT_LABELS = re.compile("submission|prediction|readme|licen[cs]e")
+_MOST_TABLES = 50  # More are notes on single images.
+
+
+class TableFiles:
+    """The table of --labels; else those called `labels`; else any that lists the images."""
+
+    def __init__(
+        self,
+        images: list[ImageFile],
+        others: list[ImageFile],
+        masks: set[str],
+        excluded: set[str],
+        settings: DataSettings,
+    ) -> None:
+        self._images, self._masks, self._excluded = images, masks, excluded
+        self._settings = settings
+        self._own: dict[str, ImageFile] = {}  # the data's file behind each title
+        tables = [file for file in others if file.suffix in SUFFIXES]
+        if settings.labels:
+            self.files = [self._given(others)]
+        else:
+            self._own = {file.name: file for file in tables}
+            stems = {_stem(image) for image in images} if tables else set()
+            tables = [
+                f for f in tables if _stem(f) not in stems and not _NOT_LABELS.search(_stem(f))
+            ]
+            self.files = tables if len(tables) <= _MOST_TABLES else []
+        named = [
+            f for f in self.files if _stem(f) == "labels" and f.suffix not in (".txt", ".json")
+        ]
+        self.files = named or self.files
+        self.are_labels = bool(settings.labels or named)
+
+    def used_by(self, source: Source) -> list[ImageFile]:
+        titles = {table.name.partition(", sheet ")[0] for table in source.tables}
+        return [file for title, file in self._own.items() if title in titles]
+
+    def labelled(self, wanted: Wanted) -> Source:
+        return _with_folder_splits(_joined(self._read(wanted)))
+
+    def from_sheet(self, title: str, sheet: Sheet, wanted: Wanted) -> Source:
+        source = _joined(self._reader(wanted, self._settings).read(title, [[sheet]], "", None))
+        return replace(_with_folder_splits(source), labelled_by="the table")
+
+    def describe(self, source: Source) -> bool:
+        """Add the tables' groups and splits to images that are labelled by their paths."""
+        settings = self._settings
+        try:
+            described = _joined(self._read(None))
+        except UserError:
+            if settings.group_column not in (None, "none") or settings.split_column not in (
+                None,
+                "none",
+            ):
+                raise
+            return False
+        source.tables = described.tables
+        rows = {sample.file.name: sample for sample in described.samples}
+        source.samples = [
+            replace(own, split=row.split or own.split, group=row.group or own.group)
+            for own in source.samples
+            for row in [rows.get(own.file.name, own)]
+        ]
+        return any(row.split or row.group for row in described.samples)
+
+    def _read(self, wanted: Wanted | None) -> list[tuple[Split | None, Source]]:
+        settings = (
+            self._settings if wanted else self._settings.model_copy(update={"label_column": None})
+        )
+        found: list[tuple[Split | None, Source]] = []
+        refusal = NoLabelsError("The data holds no table with such a column. Give --labels.")
+        for file in sorted(self.files, key=lambda file: _split_of(file) == "test"):
+            own = settings
+            if found and wanted and _split_of(file) == "test":
+                # A competition's test table has no labels, and its other columns must not stand in.
+                headings = found[0][1].tables[0].used["label"]
+                if not (settings.label_column or suggests(headings[0], "label")):
+                    own = settings.model_copy(update={"label_column": ",".join(headings)})
+            try:
+                content = readings(file.name, file.read())
+                folder = "" if settings.labels else file.name.rpartition("/")[0]
+                read = self._reader(wanted, own).read(file.name, content, folder, _split_of(file))
+            except ImageError as error:
+                raise UserError(f"{file.name} {error}.") from None
+            except NoLabelsError as error:
+                refusal = error
+                continue
+            found += read
+        if wanted and not self.are_labels:  # One value throughout is a form to fill in.
+            has_two = len({sample.label for _, source in found for sample in source.samples}) > 1
+            found = found if has_two or wanted.names else []
+        if named := [item for item in found if has_named_label(item[1])]:
+            found = named
+        if not found:
+            raise refusal
+        return found
+
+    def _reader(self, wanted: Wanted | None, settings: DataSettings) -> TableReader:
+        return TableReader(self._finder, self._masks, self._excluded, settings, wanted)
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self._images)
+
+    def _given(self, others: list[ImageFile]) -> ImageFile:
+        path = self._settings.labels
+        assert path is not None
+        inside = [file for file in others if f"/{file.name}".endswith(f"/{path.as_posix()}")]
+        if len(inside) == 1 and not path.exists():
+            self._own = {inside[0].name: inside[0]}
+            return inside[0]
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise UserError(f"--labels {path} cannot be read: {error.strerror}.") from None
+        self._own = {str(path): f for f in others if PurePosixPath(f.name).name == path.name}
+        return ImageFile(str(path), lambda: io.BytesIO(content))
+
+
+def _joined(parts: list[tuple[Split | None, Source]]) -> Source:
+    """Of several tables, each may be named for its split."""
+    whole = Source([], "the labels file")
+    samples: dict[tuple[str, Split | None], Sample] = {}
+    is_split = len({split for split, _ in parts}) > 1
+    by_split = [part for part in parts if part[0]]
+    if is_split and len({split for split, _ in by_split}) > 1:
+        parts = by_split  # A table of everything beside them would list each image twice.
+    for split, part in parts:
+        whole.tables += part.tables
+        for reason, names in part.left_out.items():
+            whole.leave(reason, *names)
+        for row in part.samples:
+            sample = replace(row, split=row.split or split) if is_split else row
+            if samples.setdefault((row.file.name, sample.split), sample) != sample:
+                raise UserError(
+                    f"{part.tables[0].name} and another table differ on {row.file.name}. "
+                    "Give the right one with --labels."
+                )
+    placed = {name for name, split in samples if split}
+    whole.samples = [s for (name, split), s in samples.items() if split or name not in placed]
+    return whole
+
+
+def _with_folder_splits(source: Source) -> Source:
+    """A table's own splits outrank the names of folders."""
+    if source.samples and not any(sample.split for sample in source.samples):
+        splits, _ = split_folders([sample.file for sample in source.samples])
+        source.samples = [
+            Sample(s.file, s.label, split, s.group)
+            for s, split in zip(source.samples, splits, strict=True)
+        ]
+    return source
+
+
+def has_named_label(source: Source) -> bool:
+    return any(suggests(name, "label") for name in source.tables[0].used.get("label", []))
+
+
+def _split_of(table: ImageFile) -> Split | None:
+    """The split that a table such as train.csv, test_labels.csv or train/metadata.csv is for."""
+    path = PurePosixPath(table.name)
+    in_name = split_word(path.stem)
+    if in_name and not split_word(in_name[1]):
+        return in_name[0]
+    return split_named(path.parent.name)
+
+
+def _stem(file: ImageFile) -> str:
+    return fold(file.name.rpartition("/")[2].rsplit(".", 1)[0])
