@@ -4,14 +4,18 @@ import glob
 import hashlib
 import json
 import os
+import shutil
+import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from bitnas.errors import BitnasError, UserError
+from bitnas.errors import BitnasError, DamagedFile, UserError
 
 T = TypeVar("T")
+
+_SMALLEST_SQLITE_PAGE = 512
 
 
 def digest(*parts: bytes | str) -> str:
@@ -39,18 +43,25 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that becomes `path` only once it is whole."""
+def drafting(path: Path) -> Iterator[Path]:
+    """A place to write a file or a folder, which becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield draft
+        if draft.is_file():
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """An open file that becomes `path` only once it is whole."""
+    with drafting(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -61,7 +72,25 @@ def write_whole(path: Path, content: bytes) -> None:
 def remove_drafts(folder: Path, pattern: str = "*") -> None:
     """Delete what killed writers left. Call it with a lock that keeps live ones out."""
     for draft in folder.glob(f".{pattern}.*.partial"):
-        draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.unlink(missing_ok=True)
+
+
+def is_damaged_database(path: Path) -> bool:
+    """Whether an SQLite file is cut short, or is not one. It does not read the whole file."""
+    if not path.exists():
+        return False
+    try:
+        with closing(sqlite3.connect(path, timeout=120)) as connection:
+            connection.execute("PRAGMA schema_version")  # rolls back what a killed writer left
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    # SQLite notices missing pages, but reads the rest of a torn one as zeros.
+    return path.stat().st_size % _SMALLEST_SQLITE_PAGE > 0
 
 
 def read_versioned(
@@ -69,9 +98,24 @@ def read_versioned(
 ) -> T:
     """Read a JSON file whose format is `newest` or older. `fix` says what to do about damage."""
     try:
-        content = json.loads(path.read_bytes())
+        return parse_versioned(path.read_bytes(), str(path), newest, parse, fix, key)
+    except FileNotFoundError:
+        raise DamagedFile(path, fix) from None
+
+
+def parse_versioned(
+    text: bytes,
+    title: str,
+    newest: int,
+    parse: Callable[[dict[str, Any]], T],
+    fix: str,
+    key: str = "format",
+) -> T:
+    """`read_versioned`, for a file that has been fetched from elsewhere."""
+    try:
+        content = json.loads(text)
         if content[key] > newest:
-            raise UserError(f"{path} was written by a newer bitnas. Upgrade bitnas to use it.")
+            raise UserError(f"{title} was written by a newer bitnas. Upgrade bitnas to use it.")
         return parse(content)
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise UserError(f"{path} is missing or damaged. {fix}") from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedFile(title, fix) from None

@@ -188,7 +188,7 @@ def test_a_damaged_store_is_named(project):
     (project / "mlruns").mkdir()
     (project / "mlruns/mlflow.db").write_text("not a database" * 100)
     for attempt in (Store.open, lambda: bitnas.load("xray")):
-        with pytest.raises(BitnasError, match=r"mlflow\.db.*not a database"):
+        with pytest.raises(BitnasError, match=r"mlflow\.db is missing or damaged"):
             attempt()
 
 

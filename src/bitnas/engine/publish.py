@@ -20,6 +20,7 @@ from bitnas.model.classifier import Classifier
 from bitnas.report.page import render_report
 from bitnas.settings import SearchSettings
 from bitnas.space import Signature, total_cost
+from bitnas.storage import write_whole
 from bitnas.tracking.registry import Provenance, register
 from bitnas.tracking.runs import SearchRun
 from bitnas.tracking.store import state_folder
@@ -117,9 +118,8 @@ class Publisher:
         def page(private: bool) -> str:
             return render_report(summariser.summarise(ensemble, result, tested, private=private))
 
-        report.parent.mkdir(parents=True, exist_ok=True)
         whole = page(private=False)
-        report.write_text(whole, encoding="utf-8")
+        write_whole(report, whole.encode())
         private = self.run.store.remote and not self.settings.share_images
         with TemporaryDirectory() as scratch:
             shared = Path(scratch, REPORT_FILE)

@@ -19,7 +19,7 @@ from bitnas.engine.resources import Resources
 from bitnas.engine.result import SearchResult
 from bitnas.engine.scoring import Scorer
 from bitnas.engine.state import SearchFolder, claim
-from bitnas.engine.study import Study
+from bitnas.engine.study import Study, damaged_journal
 from bitnas.engine.trainings import Trainings
 from bitnas.engine.trial import paces
 from bitnas.errors import BitnasError, UserError
@@ -85,6 +85,8 @@ def _search(
     study = Study(
         folder.journal, preset, settings.sampler, settings.seed, lambda t: run.log_trial(t.record())
     )
+    if len(study.finished) < folder.state.explored_trials:
+        raise damaged_journal(folder.journal)
     if study.finished:
         observer.say(f"Resuming after {len(study.finished)} trials.")
 
@@ -112,6 +114,7 @@ def _search(
     if not folder.round.explored:
         heartbeat.enter("Searching")
         Exploration(study, plan_with(most_folds), trainings, scorer, folder, clock).run()
+        folder.note(explored_trials=len(study.finished))
         folder.note_round(explored=True)
 
     finals = Finals(plan_with(most_folds), trainings, folder, clock)

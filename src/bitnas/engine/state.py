@@ -4,7 +4,7 @@ import json
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,12 @@ from safetensors.numpy import load_file, save
 
 from bitnas.engine.plan import Budget
 from bitnas.engine.result import SearchResult
-from bitnas.errors import UserError
+from bitnas.errors import DamagedFile, UserError
 from bitnas.storage import read_versioned, remove_drafts, write_whole
 from bitnas.training.jobs import Trained
 
 FORMAT_VERSION = 1
+_STATE_FILE, _SPARE_FILE = "state.json", "state.spare.json"
 _PREDICTIONS = ("rows", "logits")
 
 
@@ -39,6 +40,7 @@ class State(BaseModel, frozen=True):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     spent: float = 0.0
     folds: int | None = None  # the most that a trial may use; fixed, so that trials compare
+    explored_trials: int = 0  # that the journal must hold, since later steps build on them
     rounds: list[Round]
 
 
@@ -55,7 +57,10 @@ class SearchFolder:
     def note(self, **facts: Any) -> None:
         """Change these fields of the state, and save it."""
         self.state = self.state.model_copy(update=facts)
-        write_whole(self.path / "state.json", self.state.model_dump_json().encode())
+        content = self.state.model_dump_json().encode()
+        write_whole(self.path / _STATE_FILE, content)
+        if facts.keys() != {"spent"}:  # which changes twice a second
+            write_whole(self.path / _SPARE_FILE, content)
 
     def note_round(self, **facts: Any) -> None:
         self.note(rounds=[*self.state.rounds[:-1], self.round.model_copy(update=facts)])
@@ -111,7 +116,7 @@ def claim(studies: Path, key: str, budget: Budget) -> Iterator[tuple[SearchFolde
 
 
 def _choose(studies: Path, key: str, budget: Budget) -> tuple[SearchFolder, Round]:
-    folders = [_read(file) for file in sorted(studies.glob(f"{key}-*/state.json"))]
+    folders = [_read(path) for path in sorted({f.parent for f in studies.glob(f"{key}-*/state*")})]
     for folder in folders:
         for known in folder.state.rounds:
             if known.budget == budget and (known.result or known is folder.round):
@@ -126,8 +131,15 @@ def _choose(studies: Path, key: str, budget: Budget) -> tuple[SearchFolder, Roun
     return folder, folder.round
 
 
-def _read(file: Path) -> SearchFolder:
-    fix = f"Delete the folder {file.parent} to start that search again."
-    return SearchFolder(
-        file.parent, read_versioned(file, FORMAT_VERSION, State.model_validate, fix)
-    )
+def _read(path: Path) -> SearchFolder:
+    def read(name: str) -> SearchFolder:
+        fix = f"Delete the folder {path} to start that search again."
+        state = read_versioned(path / name, FORMAT_VERSION, State.model_validate, fix)
+        return SearchFolder(path, state)
+
+    try:
+        return read(_STATE_FILE)
+    except DamagedFile:
+        with suppress(DamagedFile):
+            return read(_SPARE_FILE)
+        raise

@@ -11,6 +11,7 @@ from optuna.trial import TrialState
 
 from bitnas.engine.presets import Preset
 from bitnas.engine.trial import Trial, ranked
+from bitnas.errors import DamagedFile
 from bitnas.samplers import BUMDASampler, GASampler, ILSSampler, SASampler
 from bitnas.samplers.adapter import BitSampler
 from bitnas.settings import SamplerName
@@ -43,7 +44,6 @@ class Study:
         (self.family,) = preset.families
         self._log, self._leading = log, max(1, preset.finalists)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        _drop_torn_line(journal)
         self._sampler_name, self._seed = sampler, seed
         self._sampler: BaseSampler = (
             _OURS[sampler](seed=seed, faithful=preset.faithful)
@@ -51,7 +51,7 @@ class Study:
             else _CONTROLS[sampler](seed=seed)
         )
         self._study = optuna.create_study(
-            storage=JournalStorage(JournalFileBackend(str(journal), _AlreadyLocked())),
+            storage=_open_journal(journal),
             study_name="search",
             direction="maximize",
             sampler=self._sampler,
@@ -118,6 +118,19 @@ class Study:
     def _close(self, trial: Trial) -> None:
         state = TrialState.FAIL if trial.fitness is None else TrialState.COMPLETE
         self._study.tell(trial.number, trial.fitness, state)
+
+
+def damaged_journal(journal: Path) -> DamagedFile:
+    fix = f"Restore it, or delete the folder {journal.parent} to start that search again."
+    return DamagedFile(journal, fix)
+
+
+def _open_journal(journal: Path) -> JournalStorage:
+    _drop_torn_line(journal)
+    try:
+        return JournalStorage(JournalFileBackend(str(journal), _AlreadyLocked()))
+    except (ValueError, KeyError):
+        raise damaged_journal(journal) from None
 
 
 def _drop_torn_line(journal: Path) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from bitnas.report.convergence import draw_convergence, quartiles
 from bitnas.report.ranking import LEVEL, Contest, Scores, hold_contests
 from bitnas.report.verdict import display_name, verdict
+from bitnas.storage import drafting, write_whole
 
 _TABLE_4_HEADER = (
     *("Sampler", "Runs", "Minimum", "Maximum", "Mean", "Median", "Deviation"),
@@ -71,10 +72,9 @@ def write_comparison(
             for trial, (low, median, high) in enumerate(band.T.tolist(), 1)
         ],
     }
-    folder.mkdir(parents=True, exist_ok=True)
     page, figure = folder / "comparison.md", folder / "convergence.png"
     markdown = _markdown(title, notes, table, scores, contests, figure.name)
-    page.write_text(markdown, encoding="utf-8")
+    write_whole(page, markdown.encode())
     draw_convergence(bands, figure)
     return Comparison(
         [page, figure, *(_write_csv(folder / name, rows) for name, rows in sheets.items() if rows)],
@@ -195,7 +195,7 @@ def _as_text(text: str) -> str:
 
 
 def _write_csv(path: Path, rows: list[dict[str, object]]) -> Path:
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with drafting(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from bitnas.report.curves import Floats
 from bitnas.report.style import BLUE, INK, ORANGE, house_style
 from bitnas.report.verdict import display_name
+from bitnas.storage import replacing
 
 _COLOURS = {"bumda": BLUE, "ga": "#12917e", "sa": ORANGE, "ils": "#c2417f", "tpe": "#7a4fc4"}
 
@@ -55,4 +56,5 @@ def draw_convergence(bands: dict[str, Floats], path: Path) -> None:
         floor = min(low[len(trials) // 20] for low, _, _ in bands.values())
         ceiling = max(high[-1] for _, _, high in bands.values())
         overview.set_ylim(floor - 0.01, ceiling + 0.01)
-        figure.savefig(path, dpi=130)
+        with replacing(path) as file:
+            figure.savefig(file, format="png", dpi=130)

@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bitnas.errors import DamagedFile
+from bitnas.storage import is_damaged_database
+
 if TYPE_CHECKING:
     from starlette.applications import Starlette
 
@@ -46,6 +49,9 @@ class EndedRun:
 
 
 def connect(database: Path) -> closing[sqlite3.Connection]:
+    if is_damaged_database(database):
+        fix = "Restore it, or move it away: running a search again then registers its model anew."
+        raise DamagedFile(database, fix)
     # Not mode=ro, which could not roll back what a killed writer left. SQLite itself falls back
     # to reading where the file is write-protected.
     return closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True, timeout=30))

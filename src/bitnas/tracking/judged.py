@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from bitnas.errors import DamagedFile
 from bitnas.tracking.loading import version_file
 from bitnas.tracking.provenance import PROVENANCE_FILE, Provenance
 
@@ -11,7 +12,10 @@ def versions_judged(name: str, numbers: Iterable[int], test_image_ids: Sequence[
     ours, count = set(test_image_ids), 0
     for number in numbers:
         if record := version_file(f"{name}/{number}", PROVENANCE_FILE):
-            theirs = set(Provenance.parse(record).test_image_ids)
+            try:
+                theirs = set(Provenance.parse(record, f"{name}/{number}").test_image_ids)
+            except DamagedFile:  # One old version must not stop the next.
+                theirs = ours
             count += 2 * len(ours & theirs) >= min(len(ours), len(theirs)) > 0
     return count
 

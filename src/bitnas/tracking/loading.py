@@ -46,9 +46,10 @@ def load(model: str | Path) -> Classifier:
 
 def load_with_provenance(model: str) -> StoredModel:
     with _located(model) as (title, graph):
-        record = graph.with_name(PROVENANCE_FILE)
-        recorded = graph.name == GRAPH_FILE and record.is_file()
-        provenance = Provenance.parse(record.read_bytes()) if recorded else None
+        record, provenance = graph.with_name(PROVENANCE_FILE), None
+        # Were a lost record taken for an exported file's, training images would be scored.
+        if graph.name == GRAPH_FILE and (record.is_file() or graph.with_name("MLmodel").is_file()):
+            provenance = Provenance.parse(record.read_bytes() if record.is_file() else b"", title)
         return StoredModel(title, _classifier(title, graph), provenance)
 
 
@@ -100,7 +101,8 @@ def _classifier(title: str, graph: Path) -> Classifier:
     try:
         return Classifier(graph.read_bytes())
     except UserError as error:
-        raise UserError(f"{title}: {error}") from None
+        where = title if title.endswith(graph.name) else f"{title}'s {graph.name}"
+        raise UserError(f"{where}: {error}") from None
 
 
 @contextmanager

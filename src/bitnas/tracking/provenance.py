@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bitnas.errors import UserError
+from bitnas.storage import parse_versioned
 
 PROVENANCE_FILE = "provenance.json"
 FORMAT_VERSION = 1
@@ -45,10 +45,13 @@ class Provenance:
         (folder / PROVENANCE_FILE).write_text(json.dumps(content))
 
     @classmethod
-    def parse(cls, text: bytes) -> Self:
-        content = json.loads(text)
-        if content["format"] > FORMAT_VERSION:
-            raise UserError("This model was registered by a newer bitnas. Upgrade bitnas.")
+    def parse(cls, text: bytes, model: str) -> Self:
+        fix = "It says which images that model has seen. Restore it, or use another version."
+        title = f"{PROVENANCE_FILE} of {model}"
+        return parse_versioned(text, title, FORMAT_VERSION, cls._from_json, fix)
+
+    @classmethod
+    def _from_json(cls, content: dict[str, Any]) -> Self:
         return cls(
             trained_image_ids=content["trained_image_ids"],
             trained_group_ids=content["trained_group_ids"],

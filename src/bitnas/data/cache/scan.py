@@ -1,7 +1,6 @@
 """Reads every image once: first the headers, then the pixels, both through the cache."""
 
 import json
-import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -85,7 +84,9 @@ def write_array(images: Sequence[Decoded], rule: Preprocessing, cache: Cache) ->
     shape = (len(images), rule.height, rule.width, rule.channels)
     path = cache.folder / f"{digest(repr(shape), *(image.pixels_hash for image in images))}.npy"
     with locked(path):
-        if not path.exists() or path.stat().st_size <= math.prod(shape):
+        try:
+            np.load(path, mmap_mode="r")
+        except (FileNotFoundError, ValueError, EOFError):  # Not written yet, or damaged since.
             with replacing(path) as file:
                 header = {"descr": "|u1", "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(file, header)

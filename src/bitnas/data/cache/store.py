@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from bitnas.errors import BitnasError
+from bitnas.storage import is_damaged_database
 
 # Raise this whenever decoding, fingerprints or the duplicate search change their results.
 CACHE_VERSION = 1
@@ -34,7 +35,10 @@ def open_cache(state: Path) -> Iterator[Cache]:
     folder = state.absolute() / "datasets" / f"v{CACHE_VERSION}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(folder / "images.db", timeout=120)) as connection:
+        database = folder / "images.db"
+        if is_damaged_database(database):
+            database.unlink(missing_ok=True)
+        with closing(sqlite3.connect(database, timeout=120)) as connection:
             connection.execute("PRAGMA cache_size = -65536")  # KiB, enough to hold the index
             connection.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, data)")
             yield Cache(connection, folder)

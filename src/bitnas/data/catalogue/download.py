@@ -1,5 +1,6 @@
 """A download that shows progress, is checked, and is either whole or absent."""
 
+import glob
 import hashlib
 import zipfile
 import zlib
@@ -10,6 +11,7 @@ from rich import progress
 from rich.console import Console
 
 from bitnas.errors import BitnasError
+from bitnas.storage import drafting, remove_drafts
 
 _SILENCE_SECONDS = 60
 
@@ -20,17 +22,16 @@ class SourceError(BitnasError):
 
 def download(url: str, target: Path, sha256: str | None) -> None:
     """Fetch the zip at `url`. `target` appears only once it has passed every check."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_suffix(".part")
+    remove_drafts(target.parent, glob.escape(target.name))
     try:
-        _transfer(url, partial)
-        if sha256:
-            check_sha256(partial, sha256, title=url)
-        else:
-            with zipfile.ZipFile(partial) as archive:
-                if damaged := archive.testzip():
-                    raise zipfile.BadZipFile(f"{damaged} is damaged")
-        partial.replace(target)
+        with drafting(target) as draft:
+            _transfer(url, draft)
+            if sha256:
+                check_sha256(draft, sha256, title=url)
+            else:
+                with zipfile.ZipFile(draft) as archive:
+                    if damaged := archive.testzip():
+                        raise zipfile.BadZipFile(f"{damaged} is damaged")
     except httpx.HTTPStatusError as error:
         status = f"{error.response.status_code} {error.response.reason_phrase}"
         raise SourceError(f"{url} answered {status}.") from None
@@ -38,8 +39,6 @@ def download(url: str, target: Path, sha256: str | None) -> None:
         raise SourceError(f"{url} could not be downloaded: {error}.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise SourceError(f"{url} did not give a sound zip archive: {error}.") from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def check_sha256(file: Path, expected: str, *, title: str) -> None:

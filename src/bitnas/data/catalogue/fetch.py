@@ -1,7 +1,7 @@
 """From a dataset's name to a folder of labelled images."""
 
+import glob
 import hashlib
-import shutil
 import sys
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from bitnas.data.catalogue.writing import write_imported
 from bitnas.data.sources.files import list_files
 from bitnas.errors import BitnasError, UserError
 from bitnas.images.picture import ImageError
+from bitnas.storage import drafting, remove_drafts
 
 _BUNDLED = "digits"
 _TERMS_FILE = "TERMS.md"
@@ -29,22 +30,19 @@ def fetch_dataset(
         raise UserError(f"The catalogue has no dataset {name!r}. It has {known}.")
     if folder.exists():
         raise UserError(f"{folder} exists already. Remove it to fetch {name} again.")
-    draft = folder.with_name(f".{folder.name}.part")
-    shutil.rmtree(draft, ignore_errors=True)
+    remove_drafts(folder.parent, glob.escape(folder.name))
     try:
-        draft.mkdir(parents=True)
-        if name == _BUNDLED:
-            from bitnas.data.catalogue.digits import write_digits
+        with drafting(folder) as draft:
+            draft.mkdir()
+            if name == _BUNDLED:
+                from bitnas.data.catalogue.digits import write_digits
 
-            write_digits(draft)
-        else:
-            entry = CATALOGUE[name]
-            _import(entry, _obtain(name, source or entry.url, sha256, downloads), draft)
-        draft.rename(folder)
+                write_digits(draft)
+            else:
+                entry = CATALOGUE[name]
+                _import(entry, _obtain(name, source or entry.url, sha256, downloads), draft)
     except OSError as error:
         raise BitnasError(f"{name} could not be written: {error}") from None
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _obtain(name: str, source: str, sha256: str | None, downloads: Path) -> Path:

@@ -1,0 +1,45 @@
+"""Damages each stored file in turn, in every way, and runs the commands that read it.
+
+    python -m benchmarks.damage [PATTERN]
+
+A command must give the result of an undamaged project, or stop with the file's name.
+"""
+
+import sys
+import tempfile
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from unittest.mock import patch
+
+from bitnas.engine import resources
+from bitnas.workers.local import LocalWorkers
+from tests.damage import DAMAGES, READING, RESUMING, Project
+from tests.support import write_class_folders
+
+
+def main(pattern="*"):
+    outcomes = Counter()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        LocalWorkers(1, "cpu") as workers,
+        patch.object(resources, "start_workers", lambda _: nullcontext(workers)),
+    ):
+        data = write_class_folders(Path(scratch, "data"), per_class=40, size=12)
+        project = Project(Path(scratch), data)
+        for file in (file for file in project.files if file.match(pattern)):
+            for name, damage in DAMAGES.items():
+                try:
+                    refusals = project.survives([file], damage, READING | RESUMING)
+                except Exception as error:
+                    outcome, detail = "WRONG", repr(error)[:400]
+                else:
+                    outcome, detail = "named" if refusals else "unharmed", ", ".join(refusals)
+                outcomes[outcome] += 1
+                print(f"{file.name}, {name}: {outcome} {detail}", flush=True)
+    print(dict(outcomes))
+    sys.exit(outcomes["WRONG"] > 0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

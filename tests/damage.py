@@ -1,0 +1,82 @@
+"""A project that holds every kind of stored file, and what must happen when one is damaged.
+
+The tests try one kind of damage. `python -m benchmarks.damage` tries them all.
+"""
+
+import shutil
+from contextlib import chdir, suppress
+from pathlib import Path
+
+import bitnas
+from bitnas.coordinator.search import run_search
+from bitnas.engine.progress import Observer
+from bitnas.settings import SearchSettings
+
+OPTIONS = {"name": "frail", "epochs": 1, "device": "cpu"}
+DAMAGES = {
+    "short by 10 bytes": lambda file: file.write_bytes(file.read_bytes()[:-10]),
+    "halved": lambda file: file.write_bytes(file.read_bytes()[: file.stat().st_size // 2]),
+    "emptied": lambda file: file.write_bytes(b""),
+    "overwritten": lambda file: file.write_bytes(b"not what was stored\n" * 50),
+    "deleted": Path.unlink,
+}
+
+
+class _StoppingBeforeTheTest(Observer):
+    def show(self, progress):
+        if progress.phase.startswith("Testing"):
+            raise KeyboardInterrupt
+
+
+def _resume(data):
+    result = bitnas.search(data, trials=3, **OPTIONS)
+    return result.trials, result.test, bitnas.load(f"frail/{result.version}").graph
+
+
+READING = {
+    "search again": lambda data: bitnas.search(data, trials=2, **OPTIONS).test,
+    "predict": lambda data: [each.probability for each in bitnas.load("frail/1").predict(data)],
+    "evaluate": lambda data: bitnas.evaluate("frail/1", data).as_json(),
+}
+RESUMING = {"resume": _resume}
+
+
+class Project:
+    """A finished search, and its extension, stopped when all the training is done."""
+
+    def __init__(self, scratch, data):
+        self._scratch, self._data, self._copies = scratch, data, 0
+        self._original = scratch / "original"
+        self._original.mkdir()
+        self._expected = {}
+        with chdir(self._original), suppress(KeyboardInterrupt):
+            bitnas.search(data, trials=2, **OPTIONS)
+            run_search(data, SearchSettings(trials=3, **OPTIONS), _StoppingBeforeTheTest(), 0)
+        stored = (file for file in self._original.rglob("*") if file.is_file())
+        # Empty files are locks. A model's code is for MLflow's own loader.
+        self.files = sorted(
+            file.relative_to(self._original)
+            for file in stored
+            if file.stat().st_size and "code" not in file.relative_to(self._original).parts
+        )
+
+    def survives(self, files, damage, commands):
+        """Each command gives its usual result, or names a damaged file. Returns those that fail."""
+        for name in commands.keys() - self._expected.keys():
+            with chdir(self._copy()):
+                self._expected[name] = commands[name](self._data)
+        refusals = {}
+        with chdir(self._copy()):
+            for file in files:
+                damage(file)
+            for name, command in commands.items():
+                try:
+                    assert command(self._data) == self._expected[name], (name, files)
+                except bitnas.BitnasError as error:
+                    refusals[name] = str(error)
+                    assert any(file.name in str(error) for file in files), (name, files, error)
+        return refusals
+
+    def _copy(self):
+        self._copies += 1
+        return shutil.copytree(self._original, self._scratch / str(self._copies))
