@@ -10,7 +10,7 @@ import math
 import re
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -23,6 +23,7 @@ from bitnas.tracking import internals
 from bitnas.tracking.internals import EndedRun, Point
 from bitnas.tracking.store import Store
 
+SHIPPED_TAG = "shipped"
 _TICKS = "trial_seconds"
 _PLAIN_FAMILY = "scratch"  # Its trials' names and ticks do not spell out the family.
 _PAUSE_SECONDS = 0.25  # between writes, so that fast trials share a transaction
@@ -58,9 +59,10 @@ class TrialWriter:
         self._recent_seconds = deque([first_guess], maxlen=5 * self._batch_size)  # of each trial
         self._stocked: set[str] = set()  # the families of which the next two are known
         self._written: set[TrialKey] = set()
-        self._unfinished: dict[TrialKey, str] = {}
+        self._unfinished: dict[TrialKey, Run] = {}
         self._queue: deque[TrialRecord] = deque()
         self._closing, self._abandoned = Event(), Event()
+        self._shipped: Sequence[TrialKey] = ()
         self._failure: Exception | None = None
         # A daemon, so that a server that is down cannot hold up Ctrl-C.
         self._thread = Thread(target=self._drain, name="bitnas-tracking", daemon=True)
@@ -75,12 +77,18 @@ class TrialWriter:
         self._raise_failure()
         self._queue.append(record)
 
+    def mark_shipped(self, keys: Sequence[TrialKey]) -> None:
+        """Once they are written, tag these trials, and no others, as `shipped`."""
+        self._shipped = keys
+
     def finish(self) -> None:
         """Write all that is queued, and end the children that an earlier crash left RUNNING."""
         self._closing.set()
         self._thread.join()
         self._raise_failure()
         self._store.call(self._end_leftovers)
+        if self._shipped:
+            self._store.call(self._tag_shipped)
 
     def abandon(self, seconds: float) -> None:
         """Write what fits in about `seconds`. The rest is replayed when the search resumes."""
@@ -96,6 +104,14 @@ class TrialWriter:
     def _end_leftovers(self) -> None:
         for child in self._children("status = 'RUNNING'"):
             self._client.set_terminated(child.info.run_id, "KILLED")
+
+    def _tag_shipped(self) -> None:
+        for child in self._children(f"tags.{SHIPPED_TAG} != ''"):
+            self._client.delete_tag(child.info.run_id, SHIPPED_TAG)
+        for place, key in enumerate(dict.fromkeys(self._shipped)):
+            for child in self._children(f"attributes.run_name = '{trial_name(key)}'"):
+                role = "in the ensemble" if place else "winner"
+                self._client.set_tag(child.info.run_id, SHIPPED_TAG, role, synchronous=True)
 
     def _drain(self) -> None:
         try:
@@ -135,7 +151,7 @@ class TrialWriter:
 
     def _take_stock(self, family: str) -> None:
         running = self._children("status = 'RUNNING'")
-        self._unfinished = {_key_of(run): run.info.run_id for run in running}
+        self._unfinished = {_key_of(run): run for run in running}
         ticks = self._client.get_metric_history(self._parent.run_id, _ticks_name(family))
         self._written |= {(family, tick.step) for tick in ticks} - self._unfinished.keys()
         self._stocked.add(family)
@@ -150,21 +166,21 @@ class TrialWriter:
     def _send(self, children: dict[TrialKey, EndedRun], ticks: list[Point]) -> None:
         client, created = self._client, {}
         for key, child in children.items():
-            created[key] = self._unfinished.pop(key, None) or self._create(child)
+            run = self._unfinished.pop(key, None) or self._create(child)
+            created[key] = run.info.run_id
             client.log_batch(
                 created[key],
                 metrics=[Metric(*point) for point in child.points],
-                params=[Param(*pair) for pair in child.params.items()],
+                params=[Param(k, v) for k, v in child.params.items() if k not in run.data.params],
                 synchronous=True,
             )
         client.log_batch(self._parent.run_id, [Metric(*tick) for tick in ticks], synchronous=True)
         for key, child in children.items():
             client.set_terminated(created[key], child.status, child.end_time)
 
-    def _create(self, child: EndedRun) -> str:
+    def _create(self, child: EndedRun) -> Run:
         experiment = self._parent.experiment_id
-        run = self._client.create_run(experiment, child.start_time, dict(child.tags), child.name)
-        return str(run.info.run_id)
+        return self._client.create_run(experiment, child.start_time, dict(child.tags), child.name)
 
     def _child(self, record: TrialRecord) -> EndedRun:
         tags = {"family": record.family, "trial": str(record.number), "outcome": record.outcome}
