@@ -85,7 +85,7 @@ def test_the_walkthrough_leads_from_images_to_a_served_champion(
     assert f"Serving {title} on" in (tmp_path / "serve.log").read_text()
     (expected,) = champion.predict("new.png")
     served = json.loads(results["curl"].stdout)
-    assert served == {"label": expected.label, "probability": expected.probability}
+    assert (served["label"], served["probability"]) == (expected.label, expected.probability)
     (row,) = csv.DictReader(results["predict"].stdout.splitlines())
     assert row["label"] == expected.label
     assert float(row["probability"]) == pytest.approx(expected.probability)

@@ -122,4 +122,4 @@ def test_train_registers_in_postgresql_and_serve_serves_it(stack, ports, slim_py
             answer = serve.post("/predict", content=image.read_bytes()).json()
 
     (expected,) = load(next((tmp_path / "artifacts").rglob("model.onnx"))).predict(image)
-    assert answer == {"label": expected.label, "probability": expected.probability}
+    assert (answer["label"], answer["probability"]) == (expected.label, expected.probability)

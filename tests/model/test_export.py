@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -24,6 +25,13 @@ def bare_python(tmp_path_factory):
     return python_with_only("onnxruntime\npillow\nnumpy", tmp_path_factory.mktemp("bare"))
 
 
+def run_example(python, folder, names):
+    env = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    command = [python, "-c", EXAMPLE, *names]
+    output = subprocess.check_output(command, cwd=folder, env=env, text=True)
+    return list(csv.reader(output.splitlines()))
+
+
 def check_example(python, folder, names, **shape):
     """The page's example agrees with bitnas, at a threshold that splits these images."""
     paths = [folder / name for name in names]
@@ -31,11 +39,7 @@ def check_example(python, folder, names, **shape):
     threshold = float(np.mean([each.probability for each in scored]))
     classifier = Classifier(build_graph(filters=4, threshold=threshold, **shape))
     classifier.export(folder / "model.onnx")
-    env = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
-    output = subprocess.check_output(
-        [python, "-c", EXAMPLE, *names], cwd=folder, env=env, text=True
-    )
-    _, labels, probabilities = zip(*csv.reader(output.splitlines()), strict=True)
+    _, labels, probabilities = zip(*run_example(python, folder, names), strict=True)
     assert list(labels) == [classifier.card.label(each.probability) for each in scored]
     assert set(labels) == {"negative", "positive"}
     expected = [each.probability for each in scored]
@@ -71,6 +75,28 @@ def test_the_example_agrees_on_benchmark_images(bare_python, real_data, tmp_path
         names = [row["image"] for row in csv.DictReader(file) if row["split"] == "test"]
     zipfile.ZipFile(real_data / f"{archive}.zip").extractall(tmp_path, names)
     check_example(bare_python, tmp_path, names, height=24, width=28)
+
+
+def test_the_example_agrees_on_many_classes(bare_python, tmp_path):
+    model = Classifier(build_graph(classes=("dark", "mid", "light"), slope=0.01))
+    model.export(tmp_path / "model.onnx")
+    for level in (20, 120, 240):
+        Image.new("L", (30, 20), level).save(tmp_path / f"{level}.png")
+    rows = run_example(bare_python, tmp_path, ["120.png", "20.png", "240.png"])
+    assert [label for _, label, _ in rows] == ["mid", "dark", "light"]
+    expected = [each.probability for each in model.predict(sorted(tmp_path.glob("*.png")))]
+    np.testing.assert_allclose([float(row[2]) for row in rows], expected, atol=1e-5)
+
+
+def test_an_export_names_its_model_and_version(tmp_path):
+    Classifier(build_graph(), "xray", 3).export(tmp_path / "a.onnx")
+    onnx.checker.check_model(model := onnx.load(tmp_path / "a.onnx"))
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    assert (metadata["model"], metadata["version"]) == ("xray", "3")
+    again = Classifier((tmp_path / "a.onnx").read_bytes())
+    assert (again.name, again.version, again.graph) == ("xray", 3, build_graph())
+    again.export(tmp_path / "b.onnx")
+    assert (tmp_path / "b.onnx").read_bytes() == (tmp_path / "a.onnx").read_bytes()
 
 
 def test_export_writes_one_whole_file(tmp_path):

@@ -6,8 +6,10 @@ import sys
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from bitnas.errors import UserError
 from bitnas.model.classifier import Classifier, Prediction
 from bitnas.model.table import write_table
 from tests.graphs import build_graph
@@ -28,7 +30,8 @@ def folder(tmp_path):
 
 def rows_of(text):
     header, *rows = csv.reader(io.StringIO(text, newline=""))
-    assert header == ["image", "label", "probability"]
+    assert header == ["image", "label", "probability", "unfamiliar"]
+    assert all(row.pop() == "" for row in rows)
     return rows
 
 
@@ -46,6 +49,34 @@ def test_rows_hold_the_exact_probabilities(folder):
     expected = Classifier(build_graph()).probabilities(IMAGES[..., None])
     assert np.array_equal(np.array(probabilities, np.float32), expected)
     assert done.stderr == ""
+
+
+def test_many_classes_get_the_labels_probability_and_a_column_each(folder):
+    graph = build_graph(classes=("dark", "=mid", "light"), levels=(60, 80, 200), blank_below=76)
+    (folder / "model.onnx").write_bytes(graph)
+    done = run_bitnas("predict", "model.onnx", "new", "--probabilities", cwd=folder)
+    table = pd.read_csv(io.StringIO(done.stdout))
+    columns = ["probability_dark", "probability_=mid", "probability_light"]
+    assert list(table) == ["image", "label", "probability", "unfamiliar", *columns]
+    expected = Classifier(graph).predict_proba(IMAGES)
+    assert np.array_equal(table[columns].astype(np.float32), expected)
+    assert table["probability"].equals(table[columns].max(axis=1))
+    assert list(table["label"]) == [("dark", "'=mid")[index] for index in expected.argmax(axis=1)]
+    assert list(table["unfamiliar"]) == [True, False, True, False]
+    assert done.stderr.startswith("Unfamiliar images: 2 of 4.")
+    with pytest.raises(UserError, match="needs a positive class"):
+        Classifier(graph).predict(IMAGES, threshold=0.5)
+
+
+def test_a_threshold_moves_the_labels_of_one_call_only(folder):
+    done = run_bitnas("predict", "model.onnx", "new", "--threshold", "0", cwd=folder)
+    assert [row[1] for row in rows_of(done.stdout)] == ["positive"] * 4
+    model = Classifier(build_graph())
+    assert model.predict(IMAGES[0], threshold=0)[0].label == "positive"
+    assert model.predict(IMAGES[0])[0].label == "negative"
+    for threshold in (-0.1, 50, float("nan")):
+        with pytest.raises(UserError, match="from 0 to 1"):
+            model.predict(IMAGES, threshold=threshold)
 
 
 def test_bad_files_are_all_listed_after_the_other_rows(folder):

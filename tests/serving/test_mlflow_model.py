@@ -22,13 +22,13 @@ from tests.graphs import build_graph
 from tests.serving.tools import encode, python_with_only, running, with_own_scripts
 from tests.support import draw_images, free_port
 
-GRAPH = build_graph(filters=4)
+GRAPH = build_graph(filters=4, blank_below=76)
 IMAGES = draw_images([0, 1, 0])
 IMAGES[2, 0] = 0  # This BMP ends in zero bytes, which a NumPy string would drop.
 FILES = [encode(IMAGES[0]), encode(IMAGES[1], "JPEG"), encode(IMAGES[2], "BMP")]
 TEXTS = [base64.b64encode(file).decode() for file in FILES]
 ANSWERS = [
-    {"label": each.label, "probability": each.probability}
+    {"label": each.label, "probability": each.probability, "unfamiliar": each.unfamiliar}
     for each in Classifier(GRAPH).predict(FILES)
 ]
 
@@ -64,6 +64,17 @@ def test_bytes_and_base64_get_the_answers_of_predict(model):
             assert model.predict(model_input).to_dict("records") == ANSWERS
 
 
+def test_it_gives_each_of_many_classes_probability_if_asked(tmp_path):
+    graph = build_graph(classes=("a", "b", "c"))
+    save_mlflow_model(tmp_path / "model", graph, b"weights")
+    model = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    table = model.predict({"image": FILES}, params={"probabilities": True})
+    expected = Classifier(graph).predict_proba(FILES)
+    assert np.array_equal(table[["probability_a", "probability_b", "probability_c"]], expected)
+    assert list(table["label"]) == ["abc"[index] for index in expected.argmax(axis=1)]
+    assert table["unfamiliar"].isna().all()
+
+
 def test_a_path_is_never_opened(model, tmp_path):
     file = tmp_path / "private.png"
     file.write_bytes(FILES[0])
@@ -92,7 +103,7 @@ assert not find_spec("bitnas")
 print(json.dumps(model.predict({{"image": [open("scan.dcm", "rb").read()]}}).to_dict("records")))
 """
     python = python_with_only((folder / "requirements.txt").read_text(), tmp_path / "venv")
-    assert json.loads(subprocess.check_output([python, "-c", script], cwd=tmp_path)) == ANSWERS[:1]
+    assert json.loads(subprocess.check_output([python, "-Ec", script], cwd=tmp_path)) == ANSWERS[:1]
 
 
 def test_stock_mlflow_serves_it(folder, tmp_path):

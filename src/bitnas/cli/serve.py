@@ -1,3 +1,5 @@
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -12,11 +14,16 @@ def serve(
     host: Annotated[
         str, Option(metavar="ADDRESS", help="0.0.0.0 admits other machines, with no password.")
     ] = LOOPBACK,
+    log: Annotated[
+        Path | None, Option(metavar="FILE", help="Append a line of JSON a request; - is stdout.")
+    ] = None,
 ) -> None:
-    """Answer POST /predict over HTTP."""
+    """Answer POST /predict over HTTP. Serving NAME follows its champion."""
+    from bitnas.serving.current import CurrentModel
+    from bitnas.serving.monitoring import Monitor
     from bitnas.serving.server import run_server
-    from bitnas.tracking.loading import load_with_provenance
+    from bitnas.tracking.loading import load, title_of
 
-    stored = load_with_provenance(model)
+    current = CurrentModel(partial(title_of, model), load)
     with listen(host, port) as listener:
-        run_server(stored.classifier, stored.title, listener)
+        run_server(current, Monitor(log), listener, follow=current.served.title != model)

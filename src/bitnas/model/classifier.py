@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,21 +33,35 @@ class Prediction:
 class Classifier:
     """Runs an ONNX graph that carries a model card. Safe to share between threads."""
 
-    def __init__(self, graph: bytes) -> None:
-        self.graph = graph
+    def __init__(self, graph: bytes, name: str | None = None, version: int | None = None) -> None:
+        """`name` and `version` are the registry's. An exported graph brings its own."""
+        self._stored = graph
         self._session = _open_session(graph)
-        self.card = ModelCard.from_metadata(self._session.get_modelmeta().custom_metadata_map)
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        self.card = ModelCard.from_metadata(metadata)
+        self._exported_as = metadata.get("model"), metadata.get("version", "")
+        if name is None and metadata.get("version", "").isdecimal():
+            name, version = metadata.get("model"), int(metadata["version"])
+        self.name, self.version = name, version
         flags = any(output.name == "unfamiliar" for output in self._session.get_outputs())
         self._outputs = ["probability", "unfamiliar"] if flags else ["probability"]
+
+    @property
+    def graph(self) -> bytes:
+        """The ONNX model as it was registered, before `export` added its name."""
+        return self._stored.removesuffix(_name_tag(*self._exported_as))
 
     @property
     def classes_(self) -> NDArray[np.str_]:
         """The class of each column of `predict_proba`."""
         return np.array(self.card.classes)
 
-    def predict(self, inputs: Inputs) -> list[Prediction]:
-        """Classify files, folders, zips, bytes, PIL images or arrays: one, or several in a list."""
-        return list(self.stream(inputs))
+    def predict(self, inputs: Inputs, *, threshold: float | None = None) -> list[Prediction]:
+        """Classify paths, bytes, PIL images, arrays or tensors: one, a list, or a DataFrame's.
+
+        `threshold` stands in for the model's own in this call.
+        """
+        return list(self.stream(inputs, threshold=threshold))
 
     def predict_proba(self, inputs: Inputs) -> NDArray[np.float32]:
         """Each class's probability, [N, classes]. Raises `UserError` on an unreadable image."""
@@ -57,9 +72,10 @@ class Classifier:
             rows.append(each.probabilities)
         return np.array(rows, np.float32).reshape(-1, len(self.card.classes))
 
-    def stream(self, inputs: Inputs) -> Iterator[Prediction]:
+    def stream(self, inputs: Inputs, *, threshold: float | None = None) -> Iterator[Prediction]:
         """As `predict`, but yields each prediction as soon as it is made."""
-        return map_in_threads(self._predict_input, named_inputs(inputs))
+        model = self if threshold is None else self._at_threshold(threshold)
+        return map_in_threads(model._predict_input, named_inputs(inputs))
 
     def classify(self, content: bytes, name: str = "") -> Prediction:
         """The prediction for one image file's bytes. Raises `ImageError`."""
@@ -84,9 +100,21 @@ class Classifier:
         if path.suffix != ".onnx":
             raise UserError(f"Cannot export to {path}: the file's name must end in .onnx.")
         try:
-            write_whole(path, self.graph)
+            write_whole(path, self.graph + _name_tag(self.name, str(self.version)))
         except OSError as error:
             raise UserError(f"Cannot export to {path}: {error.strerror}.") from None
+
+    def _at_threshold(self, threshold: float) -> Self:
+        if not self.card.task.binary:
+            raise UserError(
+                f"A threshold needs a positive class, and this model has {len(self.card.classes)} "
+                "classes. `--probabilities` or `predict_proba` gives each one's probability."
+            )
+        if not 0 <= threshold <= 1:
+            raise UserError(f"The threshold must be from 0 to 1, not {threshold}.")
+        moved = copy(self)
+        moved.card = replace(self.card, threshold=threshold)
+        return moved
 
     def _predict_input(self, source: NamedInput) -> Prediction:
         try:
@@ -100,6 +128,17 @@ class Classifier:
         # ONNX Runtime picks its kernels, and so its rounding, by batch size and thread count.
         # One image on one thread gives the same answer in a search, `predict` and `serve`.
         return list(self._session.run(self._outputs, {"image": image[None]}))
+
+
+def _name_tag(name: str | None, version: str) -> bytes:
+    """Metadata to append to a graph: protobuf reads two messages in a row as one."""
+    if name is None:
+        return b""
+    import onnx  # Only writers need it.
+
+    tag = onnx.ModelProto()
+    onnx.helper.set_model_props(tag, {"model": name, "version": version})
+    return bytes(tag.SerializeToString())
 
 
 def _open_session(graph: bytes) -> Any:

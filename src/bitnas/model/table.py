@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable
-from typing import TextIO
+from collections.abc import Iterable, Sequence
+from typing import Literal, TextIO
 
 import numpy as np
 
@@ -16,19 +16,26 @@ _FORMULA = re.compile(r"(?![+-](\d+\.?\d*)?\Z)\s*[=+\-@]")
 _OTHER_SEPARATOR = re.compile(r"[;\t\r]")
 
 
-def write_table(predictions: Iterable[Prediction], file: TextIO) -> None:
-    """Write a row for each readable image, then raise a `UserError` that lists the others."""
-    plain = csv.writer(file, lineterminator="\n")
-    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    plain.writerow(["image", "label", "probability"])
+def answer_columns(classes: Sequence[str] = ()) -> list[str]:
+    return ["label", "probability", "unfamiliar", *(f"probability_{name}" for name in classes)]
+
+
+def write_table(
+    predictions: Iterable[Prediction], file: TextIO, classes: Sequence[str] = ()
+) -> None:
+    """Write a row for each readable image, then raise a `UserError` that lists the others.
+
+    With `classes`, the rows end in each one's probability.
+    """
+    write_row(["image", *answer_columns(classes)], file)
     problems = []
     for each in predictions:
         if each.label is None:
             problems.append(f"  {each.error}")
             continue
-        # "./" disarms a path and leaves it the same path.
-        row = [_as_text(each.image, "./"), _as_text(each.label, "'"), np.float32(each.probability)]
-        (quoted if _OTHER_SEPARATOR.search(each.image + each.label) else plain).writerow(row)
+        row = [as_path(each.image), as_text(each.label), np.float32(each.probability)]
+        row.append("" if each.unfamiliar is None else str(each.unfamiliar).lower())
+        write_row([*row, *map(np.float32, each.probabilities[: len(classes)])], file)
     file.flush()
     if problems:
         raise UserError("\n".join([f"No prediction for {len(problems)} of the files:", *problems]))
@@ -36,14 +43,22 @@ def write_table(predictions: Iterable[Prediction], file: TextIO) -> None:
 
 def write_scored(rows: Iterable[tuple[str, str, str, float]], file: TextIO) -> None:
     """For each labelled image: its name, its label, the predicted class and the probability."""
-    plain = csv.writer(file, lineterminator="\n")
-    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    plain.writerow(["image", "label", "predicted", "probability", "correct"])
+    write_row(["image", "label", "predicted", "probability", "correct"], file)
     for image, label, predicted, probability in rows:
-        texts = [_as_text(image, "./"), _as_text(label, "'"), _as_text(predicted, "'")]
-        row = [*texts, np.float32(probability), str(label == predicted).lower()]
-        (quoted if _OTHER_SEPARATOR.search("".join(texts)) else plain).writerow(row)
+        texts = [as_path(image), as_text(label), as_text(predicted)]
+        write_row([*texts, np.float32(probability), str(label == predicted).lower()], file)
 
 
-def _as_text(cell: str, guard: str) -> str:
-    return guard + cell if _FORMULA.match(cell) else cell
+def write_row(cells: Sequence[object], file: TextIO) -> None:
+    must_quote = any(isinstance(cell, str) and _OTHER_SEPARATOR.search(cell) for cell in cells)
+    quoting: Literal[0, 1] = csv.QUOTE_ALL if must_quote else csv.QUOTE_MINIMAL
+    csv.writer(file, lineterminator="\n", quoting=quoting).writerow(cells)
+
+
+def as_path(cell: str) -> str:
+    """A file's name, disarmed in a way that leaves it the same path."""
+    return "./" + cell if _FORMULA.match(cell) else cell
+
+
+def as_text(cell: str) -> str:
+    return "'" + cell if _FORMULA.match(cell) else cell

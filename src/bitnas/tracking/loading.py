@@ -44,6 +44,11 @@ def load(model: str | Path) -> Classifier:
         return _classifier(title, graph)
 
 
+def title_of(model: str) -> str:
+    """What `model` stands for at this moment: NAME/3 for a registered model, else itself."""
+    return _resolve(model)[0]
+
+
 def load_with_provenance(model: str) -> StoredModel:
     with _located(model) as (title, graph):
         record, provenance = graph.with_name(PROVENANCE_FILE), None
@@ -98,8 +103,10 @@ def choose_version(
 
 
 def _classifier(title: str, graph: Path) -> Classifier:
+    found = None if Path(title, "MLmodel").is_file() else _REGISTERED.fullmatch(title)
+    identity = (found["name"], int(found["number"])) if found and found["number"] else (None, None)
     try:
-        return Classifier(graph.read_bytes())
+        return Classifier(graph.read_bytes(), *identity)
     except UserError as error:
         where = title if title.endswith(graph.name) else f"{title}'s {graph.name}"
         raise UserError(f"{where}: {error}") from None

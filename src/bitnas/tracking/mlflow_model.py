@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from bitnas.model.card import GRAPH_FILE, WEIGHTS_FILE
 
@@ -20,7 +20,14 @@ _REQUIREMENTS = ("mlflow", "numpy", "onnxruntime", "pandas")
 _DECODERS = ("pillow", "pydicom", "imagecodecs", "tifffile")
 _SIGNATURE = ModelSignature(
     inputs=Schema([ColSpec("binary", "image")]),
-    outputs=Schema([ColSpec("string", "label"), ColSpec("double", "probability")]),
+    outputs=Schema(
+        [
+            ColSpec("string", "label"),
+            ColSpec("double", "probability"),
+            ColSpec("boolean", "unfamiliar", required=False),
+        ]
+    ),
+    params=ParamSchema([ParamSpec("probabilities", "boolean", False)]),
 )
 
 

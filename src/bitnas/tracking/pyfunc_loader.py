@@ -9,6 +9,7 @@ from mlflow.exceptions import MlflowException
 
 from bitnas.model.card import GRAPH_FILE
 from bitnas.model.classifier import Classifier
+from bitnas.model.table import answer_columns
 
 
 class ImageModel:
@@ -16,13 +17,17 @@ class ImageModel:
         self._classifier = classifier
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        """One row of label and probability for each image file, given as bytes or in base64."""
+        """A row as `bitnas predict` writes it for each image file, given as bytes or in base64."""
         images = model_input["image"].explode()  # MLflow packs {"image": [text, ...]} in one row.
         predictions = self._classifier.predict(map(_content, images))
         if problems := [f"Image {each.error}" for each in predictions if each.error]:
             raise MlflowException.invalid_parameter_value("\n".join(problems))
-        rows = [(each.label, each.probability) for each in predictions]
-        return pd.DataFrame(rows, columns=["label", "probability"])
+        classes = self._classifier.card.classes if (params or {}).get("probabilities") else ()
+        rows = [
+            (each.label, each.probability, each.unfamiliar, *each.probabilities[: len(classes)])
+            for each in predictions
+        ]
+        return pd.DataFrame(rows, columns=answer_columns(classes))
 
 
 def _content(image: bytes | str) -> bytes:
