@@ -50,13 +50,14 @@ class Finder:
 
     def _by_folders(self, name: str) -> list[dict[Folders, list[ImageFile]]]:
         """The images of one name by all their folders, those below the wrapping, and the last."""
-        whole, unwrapped, ending = indexes = [defaultdict(list) for _ in range(3)]
+        indexes: list[dict[Folders, list[ImageFile]]] = [defaultdict(list) for _ in range(3)]
+        whole, unwrapped, ending = indexes
         for folders, image in self._by_file_name[name]:
             whole[folders].append(image)
             unwrapped[folders[self._wrapping :]].append(image)
             for tail in _tails(folders):
                 ending[tail].append(image)
-        return list(indexes)
+        return indexes
 
 
 def has_image_suffix(cell: str) -> bool:

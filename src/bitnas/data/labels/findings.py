@@ -77,8 +77,8 @@ def _unlisted(cell: str) -> str:
 
 def _separates(separator: str, cells: set[str], wanted: Wanted) -> bool:
     """Whether the parts of cells recur as findings do, and not as the words of names do."""
-    split = [{part.strip() for part in cell.split(separator)} - {""} for cell in cells]
-    several = [parts for parts in split if len(parts) > 1]
+    split = [list(filter(None, map(str.strip, cell.split(separator)))) for cell in cells]
+    several = [set(parts) for parts in split if len(parts) > 1]
     if not several or wanted.is_among(
         cell for cell in cells if separator in cell.strip(separator) and separator != " "
     ):
@@ -86,7 +86,7 @@ def _separates(separator: str, cells: set[str], wanted: Wanted) -> bool:
     parts = set().union(*split)
     is_wanted = wanted.is_among(set().union(*several))
     if separator in "|;":
-        return is_wanted or len(parts) < sum(cell.count(separator) + 1 for cell in cells)
+        return is_wanted or len(parts) < sum(map(len, split))
     if separator == ",":
         return is_wanted or any(some & cells for some in several)
     if any(separator in name for name in wanted.names):

@@ -92,7 +92,7 @@ def _image_columns(rows: Lines, find: Find, masks: set[str]) -> list[int]:
     """The columns that name the most images. A label of 0 or 1 may name 0.png and 1.png."""
     probed = rows[:: 1 + len(rows) // _PROBED_ROWS]
     columns = list(zip(*(cells for _, cells in probed), strict=True))
-    named = [{found[0].name for cell in set(cells) if (found := find(cell))} for cells in columns]
+    named = [{files[0].name for cell in set(cells) if (files := find(cell))} for cells in columns]
     counts = [len(names - masks) for names in named]
     counts = counts if any(counts) else list(map(len, named))
     if not any(counts):  # If they are all absent, the rows are reported.
