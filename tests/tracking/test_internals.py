@@ -71,8 +71,6 @@ def test_the_registry_reads_as_through_the_client():
         1: client.get_model_version_download_uri("xray", "1"),
         3: f"{client.get_run(run.run_id).info.artifact_uri}/model",
     }
-    if expected[1].startswith("runs:/"):
-        expected[1] = expected[3].replace("/model", "/" + expected[1].rpartition("/")[2])
     with internals.connect(run.store.file) as connection:
         assert internals.model_names(connection) == ["xray"], CHANGED
         assert internals.model_aliases(connection, "xray") == {"champion": 1}, CHANGED

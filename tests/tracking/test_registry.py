@@ -11,6 +11,7 @@ from PIL import Image
 
 import bitnas
 from bitnas.errors import BitnasError, UserError
+from bitnas.tracking.database import path_of_file_uri
 from bitnas.tracking.loading import load_with_provenance
 from bitnas.tracking.registry import Registered
 from tests.tracking.tools import DATA, add_version, open_run
@@ -18,12 +19,11 @@ from tests.tracking.tools import DATA, add_version, open_run
 
 def test_only_the_first_version_becomes_champion_and_a_key_registers_once():
     run = open_run()
-    run.git_commit = "c" * 40
     assert add_version(run) == add_version(run) == Registered(1, champion=True)
     assert add_version(run, "two") == add_version(run, "two") == Registered(2, champion=False)
     version = run.store.client.get_model_version("xray", "2")
     assert (version.run_id, version.description) == (run.run_id, "Tells positive from negative.")
-    expected = {"dvc_hash": DATA.dvc_hash, "data_digest": DATA.digest, "git_commit": "c" * 40}
+    expected = {"dvc_hash": DATA.dvc_hash, "data_digest": DATA.digest}
     assert version.tags.items() >= (expected | {"test_f1": "0.875"}).items()
 
 
@@ -40,12 +40,12 @@ def test_stock_mlflow_runs_the_champion(monkeypatch):
 
 def test_an_interrupted_registration_is_finished_by_the_rerun(project):
     run = open_run()
-    (project / "mlruns/artifacts").write_text("in the way of the upload")
+    (project / "mlruns/artifacts/xray/models").write_text("in the way of the upload")
     with pytest.raises(BitnasError):
         add_version(run)
     with pytest.raises(UserError, match="has no versions"):
         bitnas.load("xray")
-    (project / "mlruns/artifacts").unlink()
+    (project / "mlruns/artifacts/xray/models").unlink()
     assert add_version(run) == Registered(1, champion=True)
 
     # As after a kill between creating the version and naming it champion.
@@ -71,7 +71,7 @@ def test_every_way_to_name_a_model(project, capfd):
     add_version(run, "two", threshold=0.75)
     run.store.client.set_registered_model_alias("xray", "staging", "2")
     source = run.store.client.get_model_version("xray", "2").source
-    folder = next(project.rglob(source.rpartition("/")[2]))
+    folder = path_of_file_uri(source)
     (project / "xray").mkdir()  # The data folder often has the model's name.
     shutil.copy(folder / "model.onnx", "exported.onnx")
     (project / "cut.onnx").write_bytes((folder / "model.onnx").read_bytes()[:100])
@@ -103,7 +103,7 @@ def test_every_way_to_name_a_model(project, capfd):
             bitnas.load(model)
 
     record = json.loads((folder / "provenance.json").read_text())
-    (folder / "provenance.json").write_text(json.dumps(record | {"format": 2}))
+    (folder / "provenance.json").write_text(json.dumps(record | {"format": 3}))
     with pytest.raises(UserError, match="newer bitnas"):
         load_with_provenance("xray/2")
     shutil.rmtree(folder)

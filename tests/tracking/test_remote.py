@@ -54,7 +54,7 @@ def test_every_command_works_and_nothing_private_is_sent(server, project, capfd)
     assert run_here("ui") == 0
     assert capfd.readouterr().out.startswith(f"{server.url}/#/experiments/1/runs?")
 
-    assert list(project.iterdir()) == []
+    assert not list(project.rglob("*.db")) + list(project.rglob("*.onnx"))
     received = b"".join(path.read_bytes() for path in server.folder.rglob("*") if path.is_file())
     assert b"trial 0001" in received
     for private in ("ward 7", "my ward", "p.png", str(project), str(Path(bitnas.__file__).parent)):

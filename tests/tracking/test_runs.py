@@ -150,7 +150,10 @@ def test_a_summary_logs_only_what_changed(project):
     assert (data.metrics, data.tags["a"]) == ({"test_f1": 0.8, "best": 0.6}, "b")
     assert len(client.get_metric_history(run.run_id, "test_f1")) == 2
     assert len(client.get_metric_history(run.run_id, "best")) == 2000
-    assert [file.path for file in client.list_artifacts(run.run_id)] == ["report.html"]
+    assert [file.path for file in client.list_artifacts(run.run_id)] == [
+        "command.txt",
+        "report.html",
+    ]
 
 
 def test_a_deleted_experiment_frees_its_name_and_stays_deleted():

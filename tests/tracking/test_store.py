@@ -69,7 +69,7 @@ def test_a_kill_during_creation_leaves_no_half_store(project, tmp_path, monkeypa
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("old_name, new_name", [("a b%41?c#é", "new"), ("old", "x %20'y?z=1")])
+@pytest.mark.parametrize("old_name, new_name", [("a b%41?c#é", "new"), ("old", "C# 100% 'y?z=1")])
 def test_a_copied_folder_never_touches_its_old_place(tmp_path, monkeypatch, old_name, new_name):
     old, new = tmp_path / old_name, tmp_path / new_name
     old.mkdir()

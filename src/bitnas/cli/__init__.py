@@ -8,6 +8,7 @@ import atexit
 import gc
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -21,6 +22,7 @@ COMMANDS = (
     "evaluate",
     "promote",
     "threshold",
+    "versions",
     "export",
     "serve",
     "ui",
@@ -28,6 +30,23 @@ COMMANDS = (
     "init",
     "stage",
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("bitnas", version("bitnas"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -41,7 +60,7 @@ def main() -> None:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
+    app.callback()(_options)
     for name in COMMANDS:
         app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
     try:

@@ -23,6 +23,7 @@ from bitnas.model.task import Task
 from bitnas.settings import DataSettings
 from bitnas.storage import write_whole
 from bitnas.tracking.loading import StoredModel, load_with_provenance, version_file
+from bitnas.tracking.provenance import KEY_ADVICE
 from bitnas.tracking.store import state_folder
 
 
@@ -40,6 +41,7 @@ class Scored:
     labels: NDArray[np.int64]  # indices into `classes`
     probabilities: NDArray[np.float32]  # of the positive class or, with more, [N, classes]
     min_recall: float | None = None
+    fair: bool = True  # False if what it trained on is unknown, and so could not be left out
 
     def __str__(self) -> str:
         recall = self.evaluation.metrics.get("recall")
@@ -57,6 +59,7 @@ class Scored:
             "images": self.evaluation.images,
             "positives": self.evaluation.positives,
             "left_out": self.left_out,
+            "fair": self.fair,
             **self.evaluation.flat(),
             **self.evaluation.details(self.classes),
         }
@@ -119,6 +122,7 @@ def evaluate_model(model: str, data: Path, settings: DataSettings) -> Scored:
         labels=labels,
         probabilities=probabilities,
         min_recall=card.min_recall,
+        fair=bool(stored.provenance and not stored.provenance.sealed_groups),
     )
 
 
@@ -195,6 +199,11 @@ def _scope(
         return lines
     if scored < total:
         lines.append(f"Left out {total - scored} that it trained on, or on whose group it trained.")
+    if model.provenance.sealed_groups:
+        lines.append(
+            "This is not a fair test: images of groups that it trained on may be among these. "
+            f"Its groups are encrypted, and {KEY_ADVICE}."
+        )
     if model.provenance.trained_group_ids and not any(dataset.test.group_ids):
         lines.append(
             "It trained on grouped images, and these have no groups. Give --labels or "

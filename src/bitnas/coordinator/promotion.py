@@ -14,6 +14,7 @@ from bitnas.model.metrics import METRICS, Estimate, metric_title
 from bitnas.settings import DataSettings
 from bitnas.tracking.judged import judged_lines, versions_judged
 from bitnas.tracking.loading import StoredModel, existing_store, load_with_provenance
+from bitnas.tracking.provenance import KEY_ADVICE
 from bitnas.tracking.versions import Versions
 
 Refusal = Literal["worse", "incomparable", "low recall", "drops a class", "guessing"]
@@ -170,6 +171,8 @@ def _load_rival(title: str, candidate: StoredModel) -> StoredModel:
     for model in (candidate, champion):
         if model.provenance is None:
             raise Incomparable(f"{model.title} has no record of its training images")
+        if model.provenance.sealed_groups:
+            raise Incomparable(f"the groups that {model.title} saw are encrypted, and {KEY_ADVICE}")
     return champion
 
 

@@ -11,8 +11,8 @@ from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE
 from bitnas.settings import SearchSettings
 from bitnas.storage import digest
 from bitnas.tracking.loading import existing_store, load_with_provenance, version_file
+from bitnas.tracking.origin import Origin
 from bitnas.tracking.registry import register
-from bitnas.tracking.runs import SearchRun
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def set_threshold(model: str, min_recall: float) -> Retuned:
     moved = replace(card, threshold=target.threshold, min_recall=min_recall)
     graph = stamp(stored.classifier.graph, moved)
     registered = register(
-        SearchRun.of_version(existing_store(name), name, int(number)),
+        Origin.of_version(existing_store(name), name, int(number)),
         key=digest(graph),
         graph=graph,
         weights=version_file(stored.title, WEIGHTS_FILE) or b"",

@@ -79,4 +79,12 @@ def _record(source: Path, settings: SearchSettings, dataset: Dataset) -> "DataRe
     from bitnas.tracking.runs import DataRecord  # imports MLflow, which must not delay the workers
 
     labels = dvc_hash(settings.labels) if settings.labels else None
-    return DataRecord(source.resolve().name, dataset.digest, dvc_hash(source), labels)
+    place = {"workers", "device", "scheduler"}
+    return DataRecord(
+        source.resolve().name,
+        dataset.digest,
+        dvc_hash(source),
+        labels,
+        arguments=[str(source), *settings.arguments(without=place)],
+        public_arguments=["DATA", *settings.arguments(without=place, private=True)],
+    )

@@ -148,7 +148,7 @@ def _as_it_stands(result: SearchResult, resources: Resources) -> SearchResult | 
         return result
     with suppress(UserError):
         versions = Versions(resources.store, resources.name)
-        if result.version in versions.of_run(result.run_id):
+        if result.version in versions.of_run(result.run_id) and versions.has_files(result.version):
             # The project folder may have moved.
             report = state_folder().joinpath(*result.report.parts[-3:])
             return replace(result, champion=versions.champion == result.version, report=report)

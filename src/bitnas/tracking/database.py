@@ -5,14 +5,17 @@ are rewritten when it turns up in another. Importing this module does not import
 """
 
 import logging
+import re
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from bitnas.errors import UserError
 from bitnas.storage import write_whole
 from bitnas.tracking import internals
+from bitnas.tracking.internals import file_uri
 
 FORMAT_VERSION = 1
 
@@ -35,18 +38,25 @@ def prepare(database: Path) -> None:
     with internals.connect(database) as connection:
         if _home(connection) != database.parent:
             _settle(connection, database.parent)
+        _copy_versions_out_of_runs(connection)
 
 
 def current_location(connection: sqlite3.Connection, folder: Path, stored: str) -> str:
     """Where a stored path or URI points now that the database is in `folder`. Writes nothing."""
     for prefix in _spellings(_home(connection) or folder):
         if stored.startswith(prefix):
-            return f"{folder.as_uri()}/{stored.removeprefix(prefix)}"
+            return f"{file_uri(folder)}/{stored.removeprefix(prefix)}"
     return stored
 
 
 def path_of_sqlite_uri(uri: str) -> Path:
     return Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
+
+
+def path_of_file_uri(uri: str) -> Path:
+    _, host, path, *_ = urlsplit(uri)
+    place = f"//{host}{path}" if host not in ("", "localhost") else path  # A UNC path has a host.
+    return Path(re.sub(r"^/(?=[A-Za-z]:/)", "", unquote(place, errors="surrogateescape")))
 
 
 def _has_tables(database: Path) -> bool:
@@ -107,6 +117,19 @@ def _migrate(database: Path, schema: str | None) -> None:
     _log.warning("Migrated %s to MLflow %s. The old one is %s.", database, __version__, backup.name)
 
 
+def _copy_versions_out_of_runs(connection: sqlite3.Connection) -> None:
+    """`mlflow gc` deletes all that is in a deleted run's folder."""
+    for name, number, uri in internals.versions_inside_runs(connection):
+        if uri.startswith("file:") and (old := path_of_file_uri(uri)).is_dir():
+            new = old.parents[2] / "models" / f"{old.parents[1].name}-{old.name}"
+            # Where it cannot be written, the version stays where it was.
+            with suppress(OSError, sqlite3.OperationalError), connection:
+                internals.begin_writing(connection)
+                if (name, number, uri) in internals.versions_inside_runs(connection):
+                    shutil.copytree(old, new, dirs_exist_ok=True)
+                    internals.set_model_location(connection, name, number, file_uri(new))
+
+
 def _home(connection: sqlite3.Connection) -> Path | None:
     version, folder = internals.read_home(connection) or (FORMAT_VERSION, None)
     if version > FORMAT_VERSION:
@@ -121,10 +144,10 @@ def _settle(connection: sqlite3.Connection, folder: Path) -> None:
         if old == folder:
             return
         for prefix in _spellings(old) if old else ():
-            internals.replace_path_prefix(connection, prefix, f"{folder.as_uri()}/")
+            internals.replace_path_prefix(connection, prefix, f"{file_uri(folder)}/")
         internals.write_home(connection, FORMAT_VERSION, folder)
 
 
 def _spellings(folder: Path) -> tuple[str, str]:
     """bitnas stores file URIs; MLflow's own tools store plain paths."""
-    return f"{folder.as_uri()}/", f"{folder}/"
+    return f"{file_uri(folder)}/", f"{folder}/"

@@ -5,12 +5,13 @@ does not import MLflow.
 """
 
 import os
+import re
 import sqlite3
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bitnas.errors import DamagedFile
@@ -48,13 +49,18 @@ class EndedRun:
     points: Sequence[Point]
 
 
+def file_uri(path: PurePath) -> str:
+    """With a UNC path's server in the URI's path, since MLflow and SQLite both refuse a host."""
+    return re.sub(r"^file://(?!/)", "file:////", path.as_uri())
+
+
 def connect(database: Path) -> closing[sqlite3.Connection]:
     if is_damaged_database(database):
         fix = "Restore it, or move it away: running a search again then registers its model anew."
         raise DamagedFile(database, fix)
     # Not mode=ro, which could not roll back what a killed writer left. SQLite itself falls back
     # to reading where the file is write-protected.
-    return closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True, timeout=30))
+    return closing(sqlite3.connect(f"{file_uri(database)}?mode=rw", uri=True, timeout=30))
 
 
 def upgrade_schema(connection: sqlite3.Connection) -> None:
@@ -116,6 +122,21 @@ def model_locations(connection: sqlite3.Connection, name: str) -> dict[int, str]
     )
     found = connection.execute(query, [name]).fetchall()
     return {version: _outside_runs_scheme(connection, uri) for version, uri in found}
+
+
+def versions_inside_runs(connection: sqlite3.Connection) -> list[tuple[str, int, str]]:
+    """The name, number and files of each version that bitnas 0.1.0 left among a run's artifacts."""
+    found = connection.execute(
+        "SELECT name, version, source FROM model_versions JOIN model_version_tags "
+        "USING (name, version) WHERE key = 'bitnas.key' AND source LIKE 'runs:/%' "
+        "AND coalesce(storage_location, source) = source"
+    ).fetchall()
+    return [(name, number, _outside_runs_scheme(connection, uri)) for name, number, uri in found]
+
+
+def set_model_location(connection: sqlite3.Connection, name: str, number: int, uri: str) -> None:
+    query = "UPDATE model_versions SET storage_location = ? WHERE name = ? AND version = ?"
+    connection.execute(query, [uri, name, number])
 
 
 def insert_children(

@@ -12,14 +12,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import unquote, urlsplit
 
 from bitnas.errors import BitnasError, UserError
 from bitnas.model.card import GRAPH_FILE
 from bitnas.model.classifier import Classifier
 from bitnas.tracking import database, internals
 from bitnas.tracking.provenance import PROVENANCE_FILE, Provenance
-from bitnas.tracking.store import Store, ignoring, local_database
+from bitnas.tracking.store import Store, ignoring, local_database, state_location
 
 CHAMPION = "champion"
 # Someone is waiting for the answer, and no work is lost by giving up.
@@ -55,6 +54,7 @@ def load_with_provenance(model: str) -> StoredModel:
         # Were a lost record taken for an exported file's, training images would be scored.
         if graph.name == GRAPH_FILE and (record.is_file() or graph.with_name("MLmodel").is_file()):
             provenance = Provenance.parse(record.read_bytes() if record.is_file() else b"", title)
+            provenance = provenance.unsealed(state_location())
         return StoredModel(title, _classifier(title, graph), provenance)
 
 
@@ -150,8 +150,7 @@ def _resolve(model: str) -> tuple[str, Path | str]:
 def _graph_or_uri(uri: str) -> Path | str:
     if not uri.startswith("file:"):
         return uri
-    folder = unquote(urlsplit(uri).path, errors="surrogateescape")
-    return Path(re.sub(r"^/(?=[A-Za-z]:/)", "", folder)) / GRAPH_FILE  # Windows has /C:/...
+    return database.path_of_file_uri(uri) / GRAPH_FILE
 
 
 def _ask_file(file: Path, name: str, which: int | str) -> tuple[int, str]:
@@ -197,7 +196,8 @@ def _download(title: str, uri: str, scratch: str, only: str = "") -> Path:
                 return Path(files.download_artifacts(only, scratch)).with_name(GRAPH_FILE)
         raise UserError(f"MLflow at {store.address} has nothing at {uri}.")
 
-    return store.call(download)
+    with store.reaching(uri):
+        return store.call(download)
 
 
 def _require(file: Path, name: str) -> None:

@@ -1,6 +1,7 @@
 """What a model version saw: the record that keeps `evaluate` and `promote` fair.
 
-Images and groups appear as hashes, never by name.
+Images and groups appear as hashes, never by name. A guessed patient ID could be checked against
+its hash, so a tracking server gets the groups encrypted.
 """
 
 import json
@@ -12,10 +13,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bitnas.data.splits.records import seal, unseal
 from bitnas.storage import parse_versioned
 
 PROVENANCE_FILE = "provenance.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+KEY_ADVICE = "the key to them is in .bitnas/splits or mlruns/splits of the project that made it"
 
 
 @dataclass
@@ -29,10 +32,25 @@ class Provenance:
     # The groups of every image that the search read, those it dropped as leaks too.
     image_groups: Mapping[str, list[str]] = field(default_factory=dict)
     shows_skill: bool = True  # False if nothing showed the model to be better than guessing
+    sealed_groups: str | None = None  # If set, the groups above are empty: they are in here.
+
+    def sealed(self, state: Path, name: str) -> Self:
+        if not (self.trained_group_ids or any(self.image_groups.values())):
+            return self
+        groups = json.dumps([sorted(set(self.trained_group_ids)), dict(self.image_groups)])
+        sealed = seal(groups, state, name)
+        return replace(self, trained_group_ids=[], image_groups={}, sealed_groups=sealed)
+
+    def unsealed(self, state: Path) -> Self:
+        """With its groups, if this project has the key."""
+        if not (groups := self.sealed_groups and unseal(self.sealed_groups, state)):
+            return self
+        trained, by_image = json.loads(groups)
+        return replace(self, trained_group_ids=trained, image_groups=by_image, sealed_groups=None)
 
     def save(self, folder: Path) -> None:
         content = {
-            "format": FORMAT_VERSION,
+            "format": FORMAT_VERSION if self.sealed_groups else 1,
             "trained_image_ids": sorted(set(self.trained_image_ids)),
             "trained_group_ids": sorted(set(self.trained_group_ids)),
             "test_image_ids": list(self.test_image_ids),
@@ -41,6 +59,7 @@ class Provenance:
             "test_groups": np.asarray(self.test_groups).tolist(),
             "image_groups": dict(self.image_groups),
             "shows_skill": self.shows_skill,
+            "sealed_groups": self.sealed_groups,
         }
         (folder / PROVENANCE_FILE).write_text(json.dumps(content))
 
@@ -61,6 +80,7 @@ class Provenance:
             test_groups=np.array(content["test_groups"], np.int64),
             image_groups=content.get("image_groups", {}),
             shows_skill=content.get("shows_skill", True),
+            sealed_groups=content.get("sealed_groups"),
         )
 
     def knowing(self, image_groups: Mapping[str, list[str]]) -> Self:

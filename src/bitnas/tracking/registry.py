@@ -1,18 +1,26 @@
 """Puts a search's model into MLflow's registry."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mlflow.entities.model_registry import ModelVersion
+
+from bitnas.storage import digest
+from bitnas.tracking.liveness import KEY_TAG
 from bitnas.tracking.mlflow_model import save_mlflow_model
+from bitnas.tracking.origin import HIDDEN, Origin
 from bitnas.tracking.provenance import Provenance
-from bitnas.tracking.runs import KEY_TAG, SearchRun
-from bitnas.tracking.store import ignoring
-from bitnas.tracking.versions import Versions
+from bitnas.tracking.runs import experiment_of
+from bitnas.tracking.store import ignoring, state_location
+from bitnas.tracking.versions import METRICS_TAG, Versions
 
 __all__ = ["Provenance", "Registered", "register"]
+
+_SHOWN_METRICS = ("test_f1", "parameters", "latency_ms")
+_GRAPH_TAG = f"{HIDDEN}graph"
 
 
 @dataclass
@@ -22,7 +30,7 @@ class Registered:
 
 
 def register(
-    run: SearchRun,
+    origin: Origin,
     *,
     key: str,
     graph: bytes,
@@ -32,39 +40,62 @@ def register(
     metrics: Mapping[str, float],
     files: Mapping[str, bytes] | None = None,
 ) -> Registered:
-    """Register a version, once for each `key`. If it shows skill, it fills a vacant `champion`."""
-    client = run.store.client
-    tags = {KEY_TAG: key, **run.data.tags(), **{k: f"{v:.6g}" for k, v in metrics.items()}}
-    if run.git_commit:
-        tags["git_commit"] = run.git_commit
+    """Register a version, once for each `key`. If it shows skill, it fills a vacant `champion`.
 
-    def find_or_create() -> int:
-        with ignoring("RESOURCE_ALREADY_EXISTS"):
-            client.create_registered_model(run.name)
-        query = f"name = '{run.name}' AND tags.`{KEY_TAG}` = '{key}'"
-        if found := client.search_model_versions(query):
-            return int(found[0].version)
-        # The files go first, so that no version ever points at half a model.
-        place = f"model-{sha256(key.encode()).hexdigest()[:8]}"
+    A version whose files were lost gets them back if the graph is the same, and else a successor.
+    """
+    store, name, client = origin.store, origin.name, origin.store.client
+    tags = {
+        KEY_TAG: key,
+        **origin.tags,
+        **{metric: f"{metrics[metric]:.6g}" for metric in _SHOWN_METRICS if metric in metrics},
+        METRICS_TAG: json.dumps({metric: float(f"{x:.6g}") for metric, x in metrics.items()}),
+        _GRAPH_TAG: digest(graph),
+    }
+
+    def upload(uri: str) -> None:
+        record = provenance.sealed(state_location(), name) if store.remote else provenance
         with TemporaryDirectory() as scratch:
             folder = Path(scratch) / "model"
             save_mlflow_model(folder, graph, weights)
-            provenance.save(folder)
-            for name, content in (files or {}).items():
-                (folder / name).write_bytes(content)
-            run.artifacts.log_artifacts(str(folder), place)
+            record.save(folder)
+            for file, content in (files or {}).items():
+                (folder / file).write_bytes(content)
+            store.upload(folder, uri)
+
+    def of_key() -> list[ModelVersion]:
+        found = client.search_model_versions(f"name = '{name}' AND tags.`{KEY_TAG}` = '{key}'")
+        return sorted(found, key=lambda version: int(version.version))
+
+    def find_or_create() -> int:
+        with ignoring("RESOURCE_ALREADY_EXISTS"):
+            client.create_registered_model(name)
+        for found in of_key()[-1:]:
+            if Versions(store, name).has_files(int(found.version)):
+                return int(found.version)
+            if found.tags.get(_GRAPH_TAG) == tags[_GRAPH_TAG]:
+                upload(client.get_model_version_download_uri(name, found.version))
+                return int(found.version)
+        # `mlflow gc` empties a deleted run, but spares a logged model that a version uses.
+        model = client.create_logged_model(experiment_of(store, name), "model", origin.run_id)
+        upload(model.artifact_location)  # First, so that no version ever points at half a model.
+        client.finalize_logged_model(model.model_id, "READY")
         created = client.create_model_version(
-            run.name,
-            f"runs:/{run.run_id}/{place}",
-            run.run_id,
+            name,
+            model.artifact_location,
+            origin.run_id,
             tags,
             description=description,
             await_creation_for=0,
+            model_id=model.model_id,
         )
         return int(created.version)
 
-    version = run.store.call(find_or_create)
-    versions = Versions(run.store, run.name)
-    if versions.champion is None and provenance.shows_skill:
+    version = store.call(find_or_create)
+    versions = Versions(store, name)
+    lost = {int(each.version) for each in store.call(of_key)} - {version}
+    if versions.champion in lost:
+        versions.promote(version, "the champion's files were lost, and this is the same search")
+    elif versions.champion is None and provenance.shows_skill:
         versions.promote(version, "there was no champion")
     return Registered(version, versions.champion == version)

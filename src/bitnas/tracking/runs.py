@@ -2,49 +2,40 @@
 
 import json
 import math
-import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Literal, Self
 
+from filelock import BaseFileLock
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from bitnas.errors import BitnasError
+from bitnas.tracking.internals import file_uri
+from bitnas.tracking.liveness import KEY_TAG, end_killed_searches, hold
+from bitnas.tracking.origin import DataRecord, Origin, origin_tags
 from bitnas.tracking.store import Store, ignoring, keep_out_of_git
-from bitnas.tracking.trials import TrialRecord, TrialWriter, milliseconds
+from bitnas.tracking.trials import TrialKey, TrialRecord, TrialWriter, milliseconds
 
 __all__ = ["KEY_TAG", "DataRecord", "SearchRun", "TrialRecord"]
 
-KEY_TAG = "bitnas.key"
+REPORT_FILE = "report.html"
+_RUN_TAG_NAMES = {"git_commit": "mlflow.source.git.commit"}
 _SECONDS_TO_GIVE_UP = {"KILLED": 2.0, "FAILED": 10.0}
 
 
-@dataclass
-class DataRecord:
-    name: str
-    digest: str
-    dvc_hash: str
-    labels_dvc_hash: str | None
-
-    def tags(self) -> dict[str, str]:
-        tags = {"dvc_hash": self.dvc_hash, "data_digest": self.digest}
-        return tags | ({"labels_dvc_hash": self.labels_dvc_hash} if self.labels_dvc_hash else {})
-
-
-class SearchRun:
-    def __init__(self, store: Store, name: str, run: Run, data: DataRecord) -> None:
-        self.store = store
-        self.name = name
-        self.run_id: str = run.info.run_id
+class SearchRun(Origin):
+    def __init__(self, origin: Origin, run: Run, data: DataRecord, alive: BaseFileLock) -> None:
+        super().__init__(**vars(origin))
         self.data = data
-        self.git_commit: str | None = run.data.tags.get("mlflow.source.git.commit")
-        self.artifacts = store.artifacts(run.info.artifact_uri)
-        self._trials = TrialWriter(store, run, data.tags())
+        self.git_commit = self.tags.get("git_commit")
+        self._info = run.info
+        self._alive = alive
+        self._trials = TrialWriter(self.store, run, data.tags())
 
     @classmethod
     def open(
@@ -69,16 +60,20 @@ class SearchRun:
             source=json.dumps(data.tags()),
         )
 
+        tags = origin_tags(store, name, data)
+        run_tags = [RunTag(_RUN_TAG_NAMES.get(tag, tag), value) for tag, value in tags.items()]
+
         def find_or_create() -> Run:
-            experiment = _experiment(store, name)
+            experiment = experiment_of(store, name)
+            end_killed_searches(store, [experiment])
             if found := client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'"):
                 run = found[0]
                 client.update_run(run.info.run_id, status="RUNNING")
             else:
-                tags = {KEY_TAG: key, **data.tags(), **_source_tags()}
-                run = client.create_run(experiment, tags=tags, run_name=title)
+                first = {KEY_TAG: key, "mlflow.source.name": "bitnas search"}
+                run = client.create_run(experiment, tags=first, run_name=title)
             missing = [param for param in shown if param.key not in run.data.params]
-            client.log_batch(run.info.run_id, params=missing, synchronous=True)
+            client.log_batch(run.info.run_id, params=missing, tags=run_tags, synchronous=True)
             inputs = [DatasetInput(dataset)]
             try:
                 client.log_inputs(run.info.run_id, inputs)
@@ -87,17 +82,16 @@ class SearchRun:
                 client.log_inputs(run.info.run_id, inputs)
             return run
 
-        return cls(store, name, store.call(find_or_create), data)
-
-    @classmethod
-    def of_version(cls, store: Store, name: str, number: int) -> Self:
-        """The finished run that made a version, with that version's data."""
-        client = store.client
-        version = store.call(lambda: client.get_model_version(name, str(number)))
-        run = store.call(lambda: client.get_run(version.run_id))
-        tags = run.data.tags
-        data = DataRecord(name, tags["data_digest"], tags["dvc_hash"], tags.get("labels_dvc_hash"))
-        return cls(store, name, run, data)
+        alive = store.call(lambda: hold(store, key))
+        run = store.call(find_or_create)
+        opened = cls(Origin(store, name, run.info.run_id, tags), run, data, alive)
+        try:
+            # Now, so that an artifact store that cannot be written costs no training.
+            opened.log_text("command.txt", tags.get("command", ""))
+        except BitnasError:
+            opened.end("FAILED")
+            raise
+        return opened
 
     @property
     def backlog_seconds(self) -> float:
@@ -137,7 +131,23 @@ class SearchRun:
         self.store.call(log)
 
     def log_file(self, path: Path) -> None:
-        self.store.call(lambda: self.artifacts.log_artifact(str(path)))
+        self.log_text(path.name, path.read_text(encoding="utf-8"))
+
+    def log_text(self, name: str, text: str) -> None:
+        with TemporaryDirectory() as scratch:
+            Path(scratch, name).write_text(text, encoding="utf-8")
+            self.store.upload(Path(scratch), self._info.artifact_uri)
+
+    def conclude(self, verdict: Sequence[str], shipped: Sequence[TrialKey]) -> None:
+        """Describe the run, and mark the trials that are in its model, the winner first."""
+        self._trials.mark_shipped(shipped)
+        pages = f"#/experiments/{self._info.experiment_id}/runs/{self.run_id}"
+        links = f"[The report]({pages}/artifacts/{REPORT_FILE})"
+        if not self.store.remote:
+            links += f" · [as a page of its own, under `bitnas ui`](/reports/{self.run_id})"
+        # Indented, so that no class's name is read as Markdown.
+        text = "\n".join(f"    {line}" for line in "\n".join(verdict).splitlines())[:4500]
+        self.log_summary(tags={"mlflow.note.content": f"{links}\n\n{text}"})
 
     def end(self, status: Literal["FINISHED", "FAILED", "KILLED"]) -> None:
         """FINISHED writes everything or raises. The others do what they can in a few seconds."""
@@ -146,6 +156,7 @@ class SearchRun:
             self.store.call(lambda: self.store.client.set_terminated(self.run_id, status))
         else:
             self._give_up(status, _SECONDS_TO_GIVE_UP[status])
+        self._alive.release()
 
     def _give_up(self, status: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -164,7 +175,7 @@ class SearchRun:
         marking.join(max(0.0, deadline - time.monotonic()))
 
 
-def _experiment(store: Store, name: str) -> str:
+def experiment_of(store: Store, name: str) -> str:
     client = store.client
     experiment = client.get_experiment_by_name(name)
     if experiment is not None and experiment.lifecycle_stage == "deleted":
@@ -176,19 +187,10 @@ def _experiment(store: Store, name: str) -> str:
         client.delete_experiment(experiment.experiment_id)
         experiment = None
     if experiment is None:
-        folder = (store.file.parent / "artifacts" / name).as_uri() if store.file else None
+        folder = file_uri(store.file.parent / "artifacts" / name) if store.file else None
         # Without this tag the UI opens on its GenAI view.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         with ignoring("RESOURCE_ALREADY_EXISTS"):
             return client.create_experiment(name, folder, tags)
-        return _experiment(store, name)
+        return experiment_of(store, name)
     return str(experiment.experiment_id)
-
-
-def _source_tags() -> dict[str, str]:
-    tags = {"mlflow.source.name": "bitnas search"}
-    with suppress(OSError, subprocess.CalledProcessError):  # No git, or no commit here.
-        command = ["git", "rev-parse", "--verify", "HEAD"]
-        commit = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
-        tags["mlflow.source.git.commit"] = commit.strip()
-    return tags

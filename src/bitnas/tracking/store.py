@@ -36,7 +36,12 @@ _log = logging.getLogger(__name__)
 def state_folder() -> Path:
     """The folder of studies and caches, and by default of MLflow's runs too. It is created."""
     keep_out_of_git(_STATE)
-    return _STATE.resolve()
+    return state_location()
+
+
+def state_location() -> Path:
+    """Where `state_folder` is, for those who only read. Its parent is the project's folder."""
+    return _STATE.absolute()
 
 
 def keep_out_of_git(folder: Path) -> None:
@@ -114,6 +119,31 @@ class Store:
     def artifacts(self, uri: str) -> Any:
         """MLflow's untyped `ArtifactRepository` for the files at `uri`."""
         return internals.artifact_repository(uri, self.uri)
+
+    def upload(self, folder: Path, uri: str) -> None:
+        """Copy what is in `folder` to the artifact store."""
+        with self.reaching(uri):
+            self.call(lambda: self.artifacts(uri).log_artifacts(str(folder)))
+
+    @contextmanager
+    def reaching(self, uri: str) -> Iterator[None]:
+        """Artifacts may lie in a cloud's store, whose library raises errors of its own."""
+        place = "://".join([urlsplit(uri).scheme, urlsplit(uri).netloc.rpartition("@")[2]])
+        try:
+            yield
+        except BitnasError:
+            raise
+        except ImportError as error:
+            package = "boto3" if uri.startswith("s3:") else error.name
+            raise UserError(
+                f"MLflow at {self.address} keeps its files in {place}, which needs {package}. "
+                "Install that, or run the server with --artifacts-destination."
+            ) from None
+        except Exception as error:
+            raise BitnasError(
+                f"MLflow at {self.address} keeps its files in {place}, which cannot be used: "
+                f"{error}. Check its address and your credentials for it."
+            ) from error
 
     def call(self, action: Callable[[], T]) -> T:
         """Run `action`, which must be safe to repeat, until the store answers."""

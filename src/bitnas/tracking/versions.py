@@ -1,13 +1,18 @@
 """The versions of a registered model, and the moves of its `champion` alias."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
 from bitnas.errors import UserError
+from bitnas.model.card import GRAPH_FILE
 from bitnas.tracking.loading import CHAMPION, choose_version, load, no_such_model
+from bitnas.tracking.origin import HIDDEN
+from bitnas.tracking.provenance import PROVENANCE_FILE
 from bitnas.tracking.store import Store, ignoring
 
+METRICS_TAG = f"{HIDDEN}metrics"
 _EARLIER_CHAMPIONS = "bitnas.earlier_champions"
 _INHERITED_RECALL = "inherited_min_recall"
 
@@ -18,7 +23,11 @@ class Versions:
     def __init__(self, store: Store, name: str) -> None:
         self._store = store
         self._name = name
-        self.champion, self._versions = store.call(self._read)
+        self.aliases, self._versions = store.call(self._read)
+
+    @property
+    def champion(self) -> int | None:
+        return self.aliases.get(CHAMPION)
 
     @property
     def numbers(self) -> list[int]:
@@ -26,6 +35,23 @@ class Versions:
 
     def of_run(self, run_id: str) -> list[int]:
         return [number for number, each in self._versions.items() if each.run_id == run_id]
+
+    def __getitem__(self, number: int) -> ModelVersion:
+        return self._versions[number]
+
+    def has_files(self, number: int) -> bool:
+        store = self._store
+        uri = store.call(
+            lambda: store.client.get_model_version_download_uri(self._name, str(number))
+        )
+
+        def names() -> set[str]:
+            with ignoring("RESOURCE_DOES_NOT_EXIST"):
+                return {Path(file.path).name for file in store.artifacts(uri).list_artifacts()}
+            return set()
+
+        with store.reaching(uri):
+            return store.call(names) >= {GRAPH_FILE, PROVENANCE_FILE}
 
     def choose(self, version: int | None) -> int:
         """`version` if it exists; for None, the newest."""
@@ -66,12 +92,12 @@ class Versions:
                 return version
         raise UserError(f"{self._name} has no earlier champion to go back to.")
 
-    def _read(self) -> tuple[int | None, dict[int, ModelVersion]]:
+    def _read(self) -> tuple[dict[str, int], dict[int, ModelVersion]]:
         client = self._store.client
         with ignoring("RESOURCE_DOES_NOT_EXIST"):
-            champion = client.get_registered_model(self._name).aliases.get(CHAMPION)
+            aliases = client.get_registered_model(self._name).aliases
             found = client.search_model_versions(f"name = '{self._name}'")
-            return None if champion is None else int(champion), {int(v.version): v for v in found}
+            return {a: int(v) for a, v in aliases.items()}, {int(v.version): v for v in found}
         raise no_such_model(self._name, [model.name for model in client.search_registered_models()])
 
     def _earlier_champions(self) -> list[int]:
@@ -101,4 +127,4 @@ class Versions:
                 tag(self.champion, move, f"gave way to version {version}: {reason}")
 
         self._store.call(write)
-        self.champion, self._versions = self._store.call(self._read)
+        self.aliases, self._versions = self._store.call(self._read)

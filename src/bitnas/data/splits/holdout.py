@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from bitnas.data.copies.groups import connect
 from bitnas.data.sources.samples import fold
+from bitnas.data.splits.records import record_folder
 from bitnas.data.splits.rows import Row
 from bitnas.storage import digest, locked, read_versioned, write_whole
 
@@ -35,8 +36,8 @@ def open_ledger(state: Path, name: str | None, fraction: float) -> Iterator[Ledg
     if name is None:
         yield Ledger()
         return
-    path = state / "splits" / name / f"{fraction:g}.json"
-    with locked(path):
+    path = record_folder(state, name) / f"{fraction:g}.json"
+    with locked(state / "splits" / name / path.name):  # Locks stay out of git.
         ledger = Ledger()
         if path.exists():
             fix = "It is the record of this name's test split. Restore it, or use another --name."
