@@ -20,6 +20,8 @@ def test_durations(text, seconds):
         {"time": "0s"},
         {"trials": 0},
         {"name": "../up"},
+        {"name": "m.ONNX"},
+        {"name": "肺" * 100},
         {"sampler": "best"},
         {"test_fraction": 1},
         {"group_pattern": "("},

@@ -15,6 +15,7 @@ _UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1}
 _DURATION_TERM = (
     r"(\d+(?:\.\d+)?)\s*(?:(h)(?:ours?|rs?)?|(m)(?:inutes?|ins?)?|(s)(?:econds?|ecs?)?)\s*"
 )
+NAME_BYTES = 240
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -129,6 +130,10 @@ class SearchSettings(DataSettings):
     def _is_plain_name(cls, name: str | None) -> str | None:
         if name is not None and not _NAME.fullmatch(name):
             raise ValueError("use up to 100 letters, digits, '_', '-' and '.'")
+        if name and len(name.encode()) > NAME_BYTES:
+            raise ValueError(f"too long to name a folder: use up to {NAME_BYTES} bytes of UTF-8")
+        if name and name.lower().endswith(".onnx"):
+            raise ValueError("a name that ends in .onnx would be taken for an exported file")
         return name
 
 

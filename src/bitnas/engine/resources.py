@@ -15,7 +15,7 @@ from bitnas.engine.folds import with_even_classes
 from bitnas.engine.presets import preset_for
 from bitnas.engine.progress import Observer, Progress
 from bitnas.errors import DISK_FULL, BitnasError
-from bitnas.settings import SearchSettings
+from bitnas.settings import NAME_BYTES, SearchSettings
 from bitnas.tracking.store import Store, state_folder
 from bitnas.workers.interface import Workers
 from bitnas.workers.local import LocalWorkers
@@ -37,7 +37,9 @@ class Resources:
 def default_name(source: Path) -> str:
     source = source.resolve()
     stem = source.name if source.is_dir() else source.stem
-    return re.sub(r"[^\w.-]+", "-", stem).strip("-.")[:80] or "model"
+    name = re.sub(r"[^\w.-]+", "-", stem).strip("-.")[:80]
+    name = name.encode()[:NAME_BYTES].decode(errors="ignore")
+    return re.sub(r"(?i)\.(onnx)$", r"-\1", name) or "model"
 
 
 @contextmanager
