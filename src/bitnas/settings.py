@@ -89,7 +89,12 @@ class DataSettings(BaseModel):
     def arguments(self, *, without: Collection[str] = (), private: bool = False) -> list[str]:
         """The options as on a command line. `private` hides those that tell of file names."""
         words = []
-        for name, value in self.model_dump(exclude_defaults=True, exclude=set(without)).items():
+        given = self.model_dump(exclude_defaults=True)
+        if given.get("protocol") == "paper":  # Its default is another.
+            given["test_fraction"] = self.test_fraction
+        for name, value in given.items():
+            if name in without:
+                continue
             option = "--" + name.replace("_", "-")
             if private and name in ("labels", "group_pattern", "exclude"):
                 value = name.upper()

@@ -11,15 +11,21 @@ from PIL import Image
 from sklearn.metrics import f1_score
 
 import bitnas
+from bitnas.coordinator.evaluation import out_of_fold_of
+from bitnas.coordinator.threshold import set_threshold
 from bitnas.engine import presets
 from bitnas.engine.clock import Clock
 from bitnas.engine.dispatch import Dispatcher
 from bitnas.engine.study import Study
+from bitnas.errors import UserError
+from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE, OutOfFold
 from bitnas.space import Space
 from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, ScratchDesign
+from bitnas.tracking.loading import version_file
 from bitnas.training.jobs import TrainingFailed
 from tests.searches import all_runs, check_whole, finished_trials, local_client
 from tests.support import draw_images, run_bitnas, write_class_folders
+from tests.tracking.tools import write_levels
 
 
 @pytest.fixture
@@ -76,7 +82,7 @@ def test_a_script_needs_no_main_guard_and_prints_no_library_noise(project):
     (project / "script.py").write_text(
         "import bitnas\n"
         "result = bitnas.search('data', trials=1, epochs=1, workers=1, test_fraction=0)\n"
-        "print(result.test, len(bitnas.load(result.name).predict('data')))\n"
+        "print(result.test, len(bitnas.load(result.model).predict('data')))\n"
     )
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     assert done.stdout == "{} 120\n", done.stderr
@@ -104,6 +110,10 @@ def test_shuffled_labels_score_at_chance(project, search):
     result = search("shuffled", test_fraction=0.5, epochs=3)
     assert not result.evaluation.beats_guessing
     assert result.test["test_auc_low"] < 0.5 < result.test["test_auc_high"]
+    assert not result.champion
+    assert "bitnas promote shuffled/1 --force" in result.verdict()[-1]
+    assert "was not made the champion" in result.report.read_text()
+    assert len(bitnas.load(result.model).predict("shuffled")) == 400
 
 
 def test_a_rare_class_is_found_without_dropping_the_common_one(project, search, jobs):
@@ -117,12 +127,44 @@ def test_a_rare_class_is_found_without_dropping_the_common_one(project, search, 
     assert len(jobs[-1].folds[0].train) == 630 - result.evaluation.images
 
 
-def test_size_and_recall_limits(search):
-    plain = search(max_params=3000)
-    screening = search(max_params=3000, min_recall=0.99)
-    assert plain.parameters <= 3000
-    assert screening.threshold < plain.threshold
-    assert screening.test["test_recall"] >= plain.test["test_recall"]
+def test_size_and_recall_limits(project, search):
+    # One in four positives is so faint that the threshold with the best F1 gives up on it.
+    labels = np.arange(800) % 4 == 0
+    faint = np.arange(800) % 16 == 0
+    for index, image in enumerate(draw_images(labels & ~faint, size=12)):
+        folder = project / "faint" / ("positive" if labels[index] else "negative")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{index}.png")
+    result = search("faint", trials=1, epochs=3, max_params=3000, min_recall=0.9, test_fraction=0.4)
+    assert result.parameters <= 3000
+    assert result.test["test_recall"] >= 0.9
+    assert "The test met the required 0.9" in " ".join(result.verdict())
+    assert "The test met the required 0.9" in result.report.read_text()
+    assert bitnas.evaluate(result.model, "faint").evaluation == result.evaluation
+    assert set_threshold(result.model, 0.6).evaluation.metrics["recall"].value < 0.9
+
+    held = out_of_fold_of(result.model)
+    assert [name.startswith("positive") for name in held.names] == held.labels.tolist()
+    assert OutOfFold.parse(version_file(result.model, OUT_OF_FOLD_FILE), "").names == []
+
+
+def test_many_classes_from_search_to_promotion(project, search):
+    write_levels(project / "greys", {"dark": [40] * 30, "grey": [120] * 30, "light": [200] * 30})
+    with pytest.raises(UserError, match="--min-recall needs a positive class"):
+        search("greys", min_recall=0.9)
+    first = search("greys", trials=1, epochs=8)
+    assert (first.classes, first.champion) == (("dark", "grey", "light"), True)
+    assert first.test["test_accuracy"] >= 0.9
+    assert bitnas.evaluate("greys", "greys").evaluation == first.evaluation
+    assert "Macro F1" in first.report.read_text()
+    second = search("greys", trials=1, epochs=1, protocol="paper", test_fraction=0.2)
+    assert (second.model, second.versions_judged) == ("greys/2", 2)
+    assert "--test-fraction 0.2" in second.report.read_text()
+    found = bitnas.promote("greys").comparison
+    assert (found.candidate_f1, found.champion_f1) == (
+        second.test["test_f1"],
+        first.test["test_f1"],
+    )
 
 
 def test_a_rerun_returns_a_larger_budget_extends_and_a_change_starts_anew(project, search, jobs):

@@ -29,14 +29,3 @@ def test_separable_or_reversed_predictions_stay_sane():
     separable = Calibration.fit(logits, labels)
     assert (separable.probabilities(logits) >= separable.threshold).tolist() == [0, 0, 1, 1]
     assert Calibration.fit(-logits, labels).scale > 0
-
-
-def test_a_minimum_recall_holds_on_new_images_on_average():
-    new_logits, new_labels = logits_of(20_000, 1000)
-    recalls = []
-    for seed in range(100):
-        held_out = logits_of(200, seed)
-        screening = Calibration.fit(*held_out).with_recall(0.97, *held_out)
-        probabilities = screening.probabilities(new_logits[new_labels == 1])
-        recalls.append((probabilities >= screening.threshold).mean())
-    assert 0.968 < np.mean(recalls) < 0.985

@@ -1,21 +1,16 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_curve
+from sklearn.metrics import confusion_matrix, roc_curve
 
-from bitnas.model.metrics import score
-from bitnas.report.curves import confusion, positives_by_threshold, reliability
+from bitnas.report.confusion import Confusion
+from bitnas.report.curves import positives_by_threshold, reliability
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_counts_agree_with_the_metrics_and_curves_with_scikit_learn(seed):
+def test_curves_agree_with_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     labels = rng.integers(0, 2, 600, np.uint8)
     probabilities = rng.random(600).round(1).astype(np.float32)  # ties, also at the threshold
-
-    counts = confusion(labels, probabilities, seed / 10)
-    scores = score(labels, probabilities, seed / 10)
-    assert counts.true_positives / labels.sum() == pytest.approx(scores["recall"])
-    assert 1 - counts.errors / 600 == pytest.approx(scores["accuracy"])
 
     true, false = positives_by_threshold(labels, probabilities)
     false_rate, recall, _ = roc_curve(labels, probabilities, drop_intermediate=False)
@@ -29,3 +24,16 @@ def test_reliability_skips_empty_bins_and_puts_certainty_in_the_last():
     np.testing.assert_allclose(predicted, [0.03, 0.96])
     assert observed.tolist() == [0.25, 1]
     assert counts.tolist() == [4, 2]
+
+
+def test_a_hundred_classes_are_cut_to_the_most_confused_and_no_image_is_lost():
+    rng = np.random.default_rng(0)
+    labels = np.arange(3000) % 100
+    called = np.where(rng.random(3000) < 0.1, rng.integers(0, 100, 3000), labels)
+    called[labels == 70] = 95
+    confusion = Confusion(labels, called, 100)
+    assert (confusion.counts == confusion_matrix(labels, called)).all()
+    assert (confusion.shown[:2], len(confusion.shown)) == ([70, 95], 16)
+    for label in confusion.shown:
+        assert confusion.counts[label, confusion.shown].sum() + confusion.elsewhere(label) == 30
+    assert sum(count for *_, count in confusion.cells()) == 3000

@@ -1,20 +1,21 @@
+from base64 import b64decode
 from io import BytesIO
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from bitnas.report.summary import Mistake
-from bitnas.report.thumbnails import draw_thumbnails
+from bitnas.report.thumbnails import LARGE, thumbnail
 
 
 def thumbnails(image, attention):
-    mistake = Mistake("a.png", image, np.array(attention, np.float32), 0, 0.9)
-    return [np.asarray(Image.open(BytesIO(png))) for png in draw_thumbnails(mistake)]
+    uris = [thumbnail(image, LARGE, each) for each in (None, np.array(attention, np.float32))]
+    files = [BytesIO(b64decode(uri.partition(",")[2])) for uri in uris]
+    return [np.asarray(Image.open(file).convert("RGB")) for file in files]
 
 
-@pytest.mark.parametrize("shape", [(8, 8, 1), (16, 1024, 1), (300, 20, 3)])
-def test_a_stored_image_is_shown_pixel_for_pixel(shape):
+@pytest.mark.parametrize("shape", [(8, 8, 1), (16, 128, 1), (100, 20, 3)])
+def test_a_small_image_is_shown_pixel_for_pixel(shape):
     image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     plain, attended = thumbnails(image, [[0.5]])
     assert (plain == image).all()

@@ -165,8 +165,8 @@ def unseen_rows(dataset: Dataset, models: Sequence[StoredModel], data: Path) -> 
     unseen = np.ones(len(part.labels), bool)
     for record in records:
         # One that was searched without groups has trained on them all the same.
-        for source in (dataset, *records):
-            record = record.knowing(source.image_groups)
+        for known in (dataset.image_groups, *(each.image_groups for each in records)):
+            record = record.knowing(known)
         unseen &= record.unseen(part.image_ids, part.groups, part.group_ids)
     if not unseen.any():
         trainers = " or ".join(model.title for model in models)

@@ -19,7 +19,7 @@ def search(data: str | os.PathLike[str], **options: Any) -> SearchResult:
     Calling it again with the same arguments resumes the search, or returns its result.
 
         result = bitnas.search("xrays/", positive="PNEUMONIA", time="10m")
-        bitnas.load(result.name).predict(["new.jpeg"])
+        bitnas.load(result.model).predict(["new.jpeg"])
     """
     return run_search(Path(data), SearchSettings.parse(**options), Observer(), time.monotonic())
 

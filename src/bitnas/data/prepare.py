@@ -142,7 +142,7 @@ def _dataset(rows: list[Row], audit: Audit, scan: Scan, cache: Cache) -> Dataset
 
 
 def _groups(rows: list[Row]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
+    groups: dict[str, list[str]] = defaultdict(list)
     for row in rows:
         if row.group_ids:
             groups[row.image.image_id] += row.group_ids

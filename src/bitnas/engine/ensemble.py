@@ -36,10 +36,8 @@ class Ensemble:
         return save(arrays, {"bitnas": json.dumps({"format": WEIGHTS_FORMAT, "designs": designs})})
 
 
-def average(finalists: list[Finalist], scorer: Scorer, min_recall: float | None) -> Ensemble:
+def average(finalists: list[Finalist], scorer: Scorer) -> Ensemble:
     rows, logits = finalists[0].rows, mean_logits(finalists)
     calibration = scorer.calibrate(rows, logits)
-    if min_recall:
-        calibration = calibration.with_recall(min_recall, logits, scorer.labels[rows])
     members = [Member(each.trial.design, each.weights, 1 / len(finalists)) for each in finalists]
     return Ensemble([each.trial for each in finalists], members, calibration, rows, logits)

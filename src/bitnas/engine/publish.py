@@ -1,31 +1,35 @@
 """With the winner fixed: build the model, test it once, register it, write the report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bitnas.engine.ensemble import Ensemble
 from bitnas.engine.progress import Observer
 from bitnas.engine.resources import Resources
 from bitnas.engine.result import SearchResult
 from bitnas.engine.study import Study
-from bitnas.engine.summary import Summariser
+from bitnas.engine.summary import Outcome, Summariser
 from bitnas.engine.trial import best_so_far, size_front
 from bitnas.errors import BitnasError
 from bitnas.model.card import ModelCard, stamp
 from bitnas.model.classifier import Classifier
+from bitnas.model.evidence import HeldOut, recall_target, shows_skill
+from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE, OutOfFold, named_copy
 from bitnas.report.page import render_report
 from bitnas.settings import SearchSettings
 from bitnas.space import Signature, total_cost
 from bitnas.storage import write_whole
+from bitnas.tracking.judged import versions_judged
 from bitnas.tracking.registry import Provenance, register
 from bitnas.tracking.runs import SearchRun
 from bitnas.tracking.store import state_folder
+from bitnas.tracking.versions import Versions
 from bitnas.training import tasks
-from bitnas.training.jobs import TrainingFailed
+from bitnas.training.jobs import Rows, TrainingFailed
 from bitnas.workers.interface import Workers
 
 REPORT_FILE = "report.html"
@@ -49,18 +53,32 @@ class Publisher:
     study: Study
     run: SearchRun
     observer: Observer
+    notes: Sequence[str] = ()  # sentences on how the search went
 
     def ship(self, ensemble: Ensemble, key: str | None) -> SearchResult:
         """`key` names the version among this run's. Without one, the model is only tested."""
         dataset = self.resources.dataset
-        card = ModelCard(dataset.classes, dataset.preprocessing, ensemble.calibration.threshold)
+        rows, first = np.unique(ensemble.rows, return_index=True)
+        calibrated = ensemble.calibration.probabilities(ensemble.logits[first]).astype(np.float32)
+        development = dataset.development
+        validated = HeldOut(development.labels[rows], calibrated, development.groups[rows])
+        threshold, target = ensemble.calibration.threshold, None
+        if min_recall := self.settings.min_recall:
+            target = recall_target(min_recall, validated)
+            threshold = min(threshold, target.threshold)
+            target = replace(target, threshold=threshold)
+        card = ModelCard(dataset.classes, dataset.preprocessing, threshold, min_recall)
         graph = stamp(export(ensemble, self.signature, self.resources.workers), card)
 
         # The test runs the shipped graph, so its score is the one that `predict` gives.
         test, evaluation = dataset.test, None
         probabilities = Classifier(graph).probabilities(test.images)
         if len(test.labels):
-            evaluation = card.task.evaluate(test.labels, probabilities, card.threshold, test.groups)
+            kinds = np.array(dataset.kinds)[test.kinds].tolist()
+            evaluation = card.task.evaluate(
+                test.labels, probabilities, threshold, test.groups, kinds
+            )
+        tested = HeldOut(test.labels, probabilities, test.groups)
 
         cost = total_cost((member.design for member in ensemble.members), self.signature)
         result = SearchResult(
@@ -79,12 +97,14 @@ class Publisher:
             threshold=card.threshold,
             validation_f1=ensemble.winner.metrics["f1"],
             evaluation=evaluation,
+            shows_skill=shows_skill(validated, tested, len(self.study.finished)),
+            required_recall=target,
+            notes=tuple(self.notes),
         )
         metrics = self._log(ensemble, result)
         if key is None:
             return result
 
-        development = dataset.development
         registered = register(
             self.run,
             key=key,
@@ -97,26 +117,50 @@ class Publisher:
                 test.labels,
                 probabilities,
                 test.groups,
+                dataset.image_groups,
+                result.shows_skill,
             ),
             description=_description(result),
             metrics=metrics,
+            files={OUT_OF_FOLD_FILE: self._keep_out_of_fold(rows, validated)},
         )
         report = state_folder() / "reports" / result.name / f"version-{registered.version}.html"
+        earlier = [
+            n for n in Versions(self.run.store, result.name).numbers if n != registered.version
+        ]
         result = replace(
-            result, version=registered.version, champion=registered.champion, report=report
+            result,
+            version=registered.version,
+            champion=registered.champion,
+            report=report,
+            versions_judged=bool(evaluation)
+            + versions_judged(result.name, earlier, test.image_ids),
         )
-        self._write_report(report, ensemble, result, probabilities)
+        self._write_report(report, Outcome(ensemble, result, rows, validated, tested))
+        self.run.conclude(result.verdict(), [trial.record().key for trial in ensemble.trials])
         return result
 
-    def _write_report(
-        self, report: Path, ensemble: Ensemble, result: SearchResult, tested: NDArray[np.float32]
-    ) -> None:
+    def _keep_out_of_fold(self, rows: Rows, validated: HeldOut) -> bytes:
+        """Save the predictions with their images' names, and return the copy to register."""
+        dataset = self.resources.dataset
+        named = OutOfFold(
+            classes=list(dataset.classes),
+            image_ids=[dataset.development.image_ids[row] for row in rows],
+            names=[dataset.development.names[row] for row in rows],
+            source=str(self.resources.source),
+            **vars(validated),
+        )
+        registered = named.anonymous().to_bytes()
+        write_whole(named_copy(state_folder(), registered), named.to_bytes())
+        return registered
+
+    def _write_report(self, report: Path, outcome: Outcome) -> None:
         summariser = Summariser(
             self.resources, self.settings, self.signature, self.study, self.run, self.observer
         )
 
         def page(private: bool) -> str:
-            return render_report(summariser.summarise(ensemble, result, tested, private=private))
+            return render_report(summariser.summarise(outcome, private=private))
 
         whole = page(private=False)
         write_whole(report, whole.encode())
@@ -151,9 +195,10 @@ class Publisher:
 
 
 def _description(result: SearchResult) -> str:
-    negative, positive = result.classes
-    tested = f"Test F1 {result.evaluation.metrics['f1']}." if result.evaluation else "Not tested."
-    return (
-        f"Tells {positive} from {negative}. {tested} {result.parameters:,} parameters; "
-        f"the best of {result.trials} trials."
-    )
+    task = f"Sorts images into {len(result.classes):,} classes"
+    if len(result.classes) == 2:
+        task = "Tells {1} from {0}".format(*result.classes)
+    tested = "Not tested."
+    if (found := result.evaluation) and "f1" in found.metrics:
+        tested = f"Test {found.title('f1')} {found.metrics['f1']}."
+    return f"{task}. {tested} {result.parameters:,} parameters; the best of {result.trials} trials."

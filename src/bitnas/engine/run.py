@@ -45,6 +45,8 @@ def run_steps(
     *,
     publish: bool,
 ) -> SearchResult:
+    if settings.min_recall:
+        Task(resources.dataset.classes).require_positive("--min-recall")
     identity = settings.model_dump_json(include=_IDENTITY)
     key = digest(resources.dataset.digest, identity, str(publish))[:16]
     budget = Budget(settings.time, settings.trials)
@@ -134,7 +136,7 @@ def _search(
             "The winner could not be refitted, so it keeps its trial's weights. "
             "If time ran out, a larger --time extends the search."
         )
-    ensemble = average(refitted or chosen[:1], scorer, settings.min_recall)
+    ensemble = average(refitted or chosen[:1], scorer)
 
     heartbeat.enter("Testing and registering")
     publisher = Publisher(resources, settings, signature, study, run, observer)
@@ -156,13 +158,15 @@ def _as_it_stands(result: SearchResult, resources: Resources) -> SearchResult | 
 
 
 def _open_run(resources: Resources, settings: SearchSettings, folder: SearchFolder) -> SearchRun:
+    classes = resources.dataset.classes
     run = SearchRun.open(
         resources.store,
         name=resources.name,
         key=folder.state.id,
         title=f"{settings.sampler} seed {settings.seed}, {datetime.now():%Y-%m-%d %H:%M}",
         params=settings.model_dump(include=_LOGGED)
-        | {"positive": resources.dataset.classes[1], "dataset_digest": resources.dataset.digest},
+        | ({"positive": classes[1]} if Task(classes).binary else {"classes": len(classes)})
+        | {"dataset_digest": resources.dataset.digest},
         data=resources.record,
     )
     # Tags, since a larger budget extends this same run and parameters cannot change.

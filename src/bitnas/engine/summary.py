@@ -7,22 +7,42 @@ from importlib.metadata import version as installed_version
 import numpy as np
 from numpy.typing import NDArray
 
-from bitnas.data.dataset import Part
 from bitnas.engine.ensemble import Ensemble
 from bitnas.engine.progress import Observer
 from bitnas.engine.resources import Resources
 from bitnas.engine.result import SearchResult
 from bitnas.engine.study import Study
-from bitnas.report.summary import DrawnLayer, Mistake, SearchSummary, TrialPoint
+from bitnas.engine.trial import Trial
+from bitnas.model.evidence import HeldOut, recall_target
+from bitnas.model.metrics import score
+from bitnas.report.summary import (
+    DrawnLayer,
+    Network,
+    OperatingPoint,
+    Pictures,
+    SearchSummary,
+    TrialPoint,
+    Weights,
+)
 from bitnas.settings import SearchSettings
-from bitnas.space import Signature
+from bitnas.space import Design, Signature
 from bitnas.tracking.runs import SearchRun
 from bitnas.training import tasks
-from bitnas.training.jobs import Rows, TrainingFailed
+from bitnas.training.jobs import Member, Rows, TrainingFailed
 
-MISTAKES_SHOWN = 8
+HEAT_MAPS = 8
+_RECALLS_SHOWN = (0.8, 0.9, 0.95, 0.98, 0.99)
 _EXPLAINING_SECONDS = 20
 _LIBRARIES = ("bitnas", "torch", "lightning", "optuna", "mlflow", "numpy", "pillow")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ensemble: Ensemble
+    result: SearchResult
+    rows: Rows  # of the development images that were `validated`
+    validated: HeldOut
+    tested: HeldOut
 
 
 @dataclass(frozen=True)
@@ -34,92 +54,69 @@ class Summariser:
     run: SearchRun
     observer: Observer
 
-    def summarise(
-        self,
-        ensemble: Ensemble,
-        result: SearchResult,
-        test_probabilities: NDArray[np.float32],
-        *,
-        private: bool,
-    ) -> SearchSummary:
+    def summarise(self, outcome: Outcome, *, private: bool) -> SearchSummary:
         """With `private`, the summary holds no image and no file name."""
-        dataset = self.resources.dataset
+        dataset, ensemble, result = self.resources.dataset, outcome.ensemble, outcome.result
+        part, rows, scored = dataset.development, outcome.rows, outcome.validated
         if result.evaluation:
-            part, rows = dataset.test, np.arange(len(test_probabilities))
-            probabilities = test_probabilities
-        else:
-            part, (rows, first) = dataset.development, np.unique(ensemble.rows, return_index=True)
-            probabilities = ensemble.calibration.probabilities(ensemble.logits[first]).astype(
-                np.float32
-            )
-        return SearchSummary(
+            part, rows, scored = dataset.test, np.arange(result.evaluation.images), outcome.tested
+        summary = SearchSummary(
             name=result.name,
             version=result.version or 0,
             classes=result.classes,
             threshold=result.threshold,
             evaluation=result.evaluation,
-            labels=part.labels[rows],
-            probabilities=probabilities,
-            trials=[
-                TrialPoint(
-                    trial.number,
-                    trial.metrics.get("f1", 0.0),
-                    int(trial.metrics["parameters"]),
-                    int(trial.metrics["flops"]),
-                    trial.outcome,
-                    trial.bits,
-                )
-                for trial in sorted(self.study.finished, key=lambda trial: trial.number)
+            labels=scored.labels,
+            probabilities=scored.probabilities,
+            pictures=None if private else Pictures(part.images, part.names, rows),
+            warnings=result.warnings(),
+            remarks=result.remarks(),
+            operating_points=operating_points(outcome.validated, result.threshold),
+            trials=[_point(trial) for trial in sorted(self.study.finished, key=lambda t: t.number)],
+            best_so_far=result.best_so_far,
+            validation_images=len(outcome.rows),
+            training_images=len(dataset.development.labels),
+            networks=[
+                self._network(trial, member.design)
+                for trial, member in zip(ensemble.trials, ensemble.members, strict=True)
             ],
-            winner=ensemble.winner.number,
-            layers=[DrawnLayer(*layer) for layer in result.design.drawn(self.signature)],
-            design=dict(result.design.fields()),
-            members=result.members,
             parameters=result.parameters,
             flops=result.flops,
+            bits=ensemble.winner.bits,
             bit_probabilities=self.study.bit_probabilities(),
-            mistakes=[] if private else self._mistakes(ensemble, part, rows, probabilities),
             audit=dataset.audit.lines(with_names=not private),
             recipe=self._recipe(private),
         )
+        if summary.pictures and (worst := summary.mistakes[:HEAT_MAPS]):
+            maps = self._explain(
+                ensemble.members[0], part.images[rows[worst]], summary.called[worst]
+            )
+            summary.pictures.attention = dict(zip(worst, maps, strict=False))
+        return summary
 
-    def _mistakes(
-        self, ensemble: Ensemble, part: Part, rows: Rows, probabilities: NDArray[np.float32]
-    ) -> list[Mistake]:
-        labels = part.labels[rows]
-        called = probabilities.astype(float) >= ensemble.calibration.threshold
-        wrong = np.flatnonzero(called != labels)
-        worst = wrong[np.argsort(-np.abs(probabilities - labels)[wrong])][:MISTAKES_SHOWN]
-        if not len(worst):
-            return []
-        images = np.array(part.images[rows[worst]])
+    def _network(self, trial: Trial, design: Design) -> Network:
+        layers = [DrawnLayer(*layer) for layer in design.drawn(self.signature)]
+        source = getattr(design, "source", None)
+        weights = Weights(source.name, source.revision, source.licence) if source else None
+        return Network(_point(trial), layers, design.fields(), weights)
+
+    def _explain(
+        self, member: Member, images: NDArray[np.uint8], called: NDArray[np.int64]
+    ) -> list[NDArray[np.float32]]:
         explaining = self.resources.workers.submit(
-            tasks.explain, ensemble.members[0], self.signature, images, called[worst]
+            tasks.explain, member, self.signature, np.array(images), called
         )
         try:
-            maps = explaining.result(_EXPLAINING_SECONDS)
+            return list(explaining.result(_EXPLAINING_SECONDS))
         except (TrainingFailed, TimeoutError) as error:
             cause = str(error) or f"drawing them took over {_EXPLAINING_SECONDS} s"
-            self.observer.say(f"The report has no pictures of the mistakes: {cause}")
+            self.observer.say(f"The report has no heat maps: {cause}")
             return []
-        return [
-            Mistake(part.names[rows[k]], image, attention, int(labels[k]), float(probabilities[k]))
-            for k, image, attention in zip(worst, images, maps, strict=True)
-        ]
 
     def _recipe(self, private: bool) -> dict[str, str]:
         hidden = {"share_images", "workers", "device", "scheduler"}
-        options = self.settings.model_dump(exclude_defaults=True, exclude=hidden)
-        if private:
-            options |= {
-                name: name.upper() for name in ("labels", "group_pattern") if name in options
-            }
         words = ["bitnas", "search", "DATA" if private else str(self.resources.source)]
-        for name, value in options.items():
-            words += [
-                f"--{name.replace('_', '-')}",
-                f"{value:g}s" if name == "time" else str(value),
-            ]
+        words += self.settings.arguments(without=hidden, private=private)
         return {
             "Command": shlex.join(words),
             "Seed": str(self.settings.seed),
@@ -129,3 +126,34 @@ class Summariser:
             "MLflow run": self.run.run_id,
             "Versions": ", ".join(f"{name} {installed_version(name)}" for name in _LIBRARIES),
         }
+
+
+def operating_points(validated: HeldOut, own_threshold: float) -> list[OperatingPoint]:
+    """From the highest threshold down. More than two classes have no threshold."""
+    if validated.probabilities.ndim > 1:
+        return []
+
+    def point(required: float | None, assured: bool, threshold: float) -> OperatingPoint:
+        found = score(validated.labels, validated.probabilities, threshold)
+        rates = found["recall"], 1 - found["specificity"], found["precision"]
+        return OperatingPoint(required, assured, threshold, *rates)
+
+    points = [point(None, True, own_threshold)]
+    for recall in _RECALLS_SHOWN:
+        target = recall_target(recall, validated)
+        points.append(point(recall, target.assured, target.threshold))
+        if not target.assured:  # Any higher recall would get the same threshold.
+            break
+    return sorted(points, key=lambda each: -each.threshold)
+
+
+def _point(trial: Trial) -> TrialPoint:
+    metrics = trial.metrics
+    return TrialPoint(
+        trial.number,
+        metrics.get("f1", 0.0),
+        int(metrics["parameters"]),
+        trial.outcome,
+        trial.design.family,
+        metrics.get("latency_ms"),
+    )

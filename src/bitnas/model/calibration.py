@@ -1,7 +1,7 @@
 """From a network's logits to probabilities and a threshold, using out-of-fold predictions."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -41,14 +41,6 @@ class Calibration:
         expected_f1 = 2 * ranked.cumsum() / (np.arange(1, len(ranked) + 1) + ranked.sum())
         # For calibrated probabilities, F1 peaks at half its own best value (Lipton et al., 2014).
         return cls(scale, bias, float(expected_f1.max() / 2))
-
-    def with_recall(self, recall: float, logits: Logits, labels: Labels) -> Self:
-        """Lower the threshold until a new positive passes it with probability `recall`."""
-        positives = np.sort(self.probabilities(logits[labels == 1]))
-        # A new positive is equally likely to fall in any of the n + 1 gaps between these.
-        gaps_below = math.floor((1 - recall) * (len(positives) + 1) + 1e-9)
-        lowest_kept = positives[min(max(gaps_below, 1), len(positives)) - 1]
-        return replace(self, threshold=min(self.threshold, float(lowest_kept)))
 
 
 def _by_class(logits: Floats) -> Floats:

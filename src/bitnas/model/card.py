@@ -31,7 +31,7 @@ class ModelCard:
 
     def label(self, probability: ArrayLike) -> str:
         """The class that one image's output stands for."""
-        return self.classes[self.task.decide(np.asarray(probability)[None], self.threshold)[0]]
+        return self.classes[int(self.task.decide(np.asarray(probability)[None], self.threshold)[0])]
 
     def to_json(self) -> str:
         return json.dumps(

@@ -71,7 +71,7 @@ def recall_target(recall: float, held_out: HeldOut) -> RecallTarget:
     ranked = np.sort(probabilities[positive])
     count = int(_independent(held_out.groups[positive]))
     # The most misses that a model short of the recall would hardly ever get away with.
-    misses = np.count_nonzero(bdtr(np.arange(count), count, 1 - recall) <= 1 - CONFIDENCE) - 1
+    misses = int((bdtr(np.arange(count), count, 1 - recall) <= 1 - CONFIDENCE).sum()) - 1
     lowest_kept = ranked[max(misses, 0) * len(ranked) // count]
     # Halfway to the next negative finds more positives, at no known cost.
     cleared = probabilities[~positive & (probabilities < lowest_kept)]

@@ -5,96 +5,116 @@ from io import BytesIO
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, Formatter, LogLocator, MaxNLocator, NullLocator
 
-from bitnas.report.curves import Confusion, positives_by_threshold, reliability
-from bitnas.report.style import BLUE, FAINT, INK, ORANGE, house_style
+from bitnas.model.metrics import metric_title
+from bitnas.report.confusion import Confusion
+from bitnas.report.curves import positives_by_threshold, reliability
+from bitnas.report.style import BLUE, FAINT, GREEN, INK, ORANGE, house_style
 from bitnas.report.summary import SearchSummary, TrialPoint
 
 _WIDE = (5.3, 3.2)
 _SQUARE = (3.5, 3.3)
+_COLOURS = {"scratch": BLUE, "pretrained": GREEN, "stopped early": FAINT}
+# More points than this are drawn as one picture, which does not grow with their number.
+_MOST_MARKERS = 300
 
 
-def draw_charts(summary: SearchSummary, counts: Confusion) -> dict[str, bytes]:
+def draw_charts(summary: SearchSummary, confusion: Confusion) -> dict[str, bytes]:
     """Every chart that the search has the data for, by name."""
-    scored = sorted(
-        (trial for trial in summary.trials if trial.outcome != "failed"),
-        key=lambda trial: trial.number,
-    )
+    scored = [trial for trial in summary.trials if trial.outcome != "failed"]
+    sizes = [(float(trial.parameters), trial) for trial in scored]
+    latencies = [(trial.latency_ms, trial) for trial in scored if trial.latency_ms]
     with house_style():
         charts = {
-            "convergence": _convergence(scored, summary.winner),
-            "size": _size_against_f1(scored, summary.winner),
+            "convergence": _convergence(summary, scored),
+            "size": _cost(summary, sizes, "Parameters", EngFormatter(sep="")),
             "calibration": _calibration(summary),
         }
-        if 0 < summary.labels.sum() < len(summary.labels):
-            charts["roc"] = _roc(summary, counts)
-            charts["precision_recall"] = _precision_recall(summary, counts)
+        if latencies:
+            charts["latency"] = _cost(summary, latencies, "Milliseconds an image", "{x:g}")
+        if summary.task.binary and confusion.totals.all():
+            charts["roc"] = _roc(summary, confusion)
+            charts["precision_recall"] = _precision_recall(summary, confusion)
         return {name: _svg(axes) for name, axes in charts.items()}
 
 
-def _convergence(trials: list[TrialPoint], winner: int) -> Axes:
-    axes = _axes(_WIDE, "Trial", "Validation F1")
-    numbers = [trial.number for trial in trials]
-    _mark_trials(axes, numbers, trials, winner)
-    best = np.maximum.accumulate([trial.f1 for trial in trials])
-    axes.step(numbers, best, where="post", color=INK, linewidth=1.4)
+def _convergence(summary: SearchSummary, trials: list[TrialPoint]) -> Axes:
+    axes = _trials(summary, [(trial.number, trial) for trial in trials], "Trial")
+    numbers = [trial.number for trial in summary.trials]
+    axes.step(numbers, summary.best_so_far, where="post", color=INK, linewidth=1.4)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     return axes
 
 
-def _size_against_f1(trials: list[TrialPoint], winner: int) -> Axes:
-    axes = _axes(_WIDE, "Parameters (log scale)", "Validation F1")
-    trials = sorted(trials, key=lambda trial: (trial.parameters, -trial.f1))
-    sizes = [trial.parameters for trial in trials]
+def _cost(
+    summary: SearchSummary,
+    costs: list[tuple[float, TrialPoint]],
+    title: str,
+    ticks: Formatter | str,
+) -> Axes:
+    costs = sorted(costs, key=lambda pair: (pair[0], -pair[1].f1))
+    axes = _trials(summary, costs, f"{title} (log scale)")
+    least, most = costs[0][0], costs[-1][0]
     axes.set_xscale("log")
-    # The margin leaves at least two ticks in view, however alike the sizes are.
-    axes.set_xlim(sizes[0] / 2.5, sizes[-1] * 2.5)
-    ticks = (1, 2, 5) if sizes[-1] < 50 * sizes[0] else (1,)
-    axes.xaxis.set_major_locator(LogLocator(subs=ticks))
+    # The margin leaves at least two ticks in view, however alike the costs are.
+    axes.set_xlim(least / 2.5, most * 2.5)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 50 * least else (1,)))
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    _mark_trials(axes, sizes, trials, winner)
-    best = np.maximum.accumulate([trial.f1 for trial in trials])
-    axes.step(sizes, best, where="post", color=INK, linewidth=1.4)
+    axes.xaxis.set_major_formatter(ticks)
+    whole = [(cost, trial.f1) for cost, trial in costs if trial.outcome != "stopped early"]
+    x, scores = np.reshape(whole, (-1, 2)).T
+    axes.step(x, np.maximum.accumulate(scores), where="post", color=INK, linewidth=1.4)
     return axes
 
 
-def _mark_trials(axes: Axes, x: list[int], trials: list[TrialPoint], winner: int) -> None:
-    points = np.column_stack([x, [trial.f1 for trial in trials]])
-    stopped = np.array([trial.outcome == "stopped early" for trial in trials])
-    won = np.array([trial.number == winner for trial in trials])
-    size, alpha = (6, 0.8) if len(trials) <= 200 else (3, 0.45)
-    for chosen, colour in ((stopped, FAINT), (~stopped, BLUE)):
-        axes.plot(*points[chosen].T, "o", color=colour, ms=size, mew=0, alpha=alpha)
-    axes.plot(*points[won].T, "*", color=ORANGE, ms=17, mec="white", zorder=3, clip_on=False)
+def _trials(summary: SearchSummary, placed: list[tuple[float, TrialPoint]], x_label: str) -> Axes:
+    axes = _axes(_WIDE, x_label, f"Validation {metric_title('f1', binary=summary.task.binary)}")
+    points = np.array([(x, trial.f1) for x, trial in placed])
+    kinds = np.array([t.outcome if t.outcome in _COLOURS else t.family for _, t in placed])
+    many = len(placed) > _MOST_MARKERS
+    size, alpha = (3, 0.45) if many else (6, 0.8)
+    for kind, colour in reversed(_COLOURS.items()):
+        axes.plot(
+            *points[kinds == kind].T, "o", c=colour, ms=size, mew=0, alpha=alpha, rasterized=many
+        )
+    shipped = np.isin([t.number for _, t in placed], [n.trial.number for n in summary.networks])
+    axes.plot(*points[shipped].T, "*", color=ORANGE, ms=17, mec="white", zorder=3, clip_on=False)
     # A narrower range would make noise look like progress; and F1 ends at 1.
     low, high = points[:, 1].min(), points[:, 1].max()
     axes.set_ylim(max(low - 0.03, -0.02), min(high + 0.03, 1.005))
-
-
-def _roc(summary: SearchSummary, counts: Confusion) -> Axes:
-    axes = _unit_square("False positive rate", "Recall", baseline=(0, 1))
-    true, false = positives_by_threshold(summary.labels, summary.probabilities)
-    axes.plot(np.r_[0, false / false[-1]], np.r_[0, true / true[-1]], color=BLUE)
-    _mark_threshold(axes, counts.false_positives / false[-1], counts.true_positives / true[-1])
     return axes
 
 
-def _precision_recall(summary: SearchSummary, counts: Confusion) -> Axes:
+def _roc(summary: SearchSummary, confusion: Confusion) -> Axes:
+    axes = _unit_square("Share of negatives flagged", "Recall", baseline=(0, 1))
+    true, false = positives_by_threshold(summary.labels, summary.probabilities)
+    axes.plot(np.r_[0, false / false[-1]], np.r_[0, true / true[-1]], color=BLUE)
+    _mark_threshold(axes, *confusion.counts[:, 1] / confusion.totals)
+    return axes
+
+
+def _precision_recall(summary: SearchSummary, confusion: Confusion) -> Axes:
     share = float(summary.labels.mean())
     axes = _unit_square("Recall", "Precision", baseline=(share, share))
     true, false = positives_by_threshold(summary.labels, summary.probabilities)
     precision = true / (true + false)
     axes.step(np.r_[0, true / true[-1]], np.r_[precision[0], precision], where="pre", color=BLUE)
-    if flagged := counts.true_positives + counts.false_positives:
-        _mark_threshold(axes, counts.true_positives / true[-1], counts.true_positives / flagged)
+    if flagged := confusion.counts[:, 1].sum():
+        _mark_threshold(axes, confusion.counts[1, 1] / true[-1], confusion.counts[1, 1] / flagged)
     return axes
 
 
 def _calibration(summary: SearchSummary) -> Axes:
-    axes = _unit_square("Predicted probability", "Share that is positive", baseline=(0, 1))
-    predicted, observed, counts = reliability(summary.labels, summary.probabilities)
+    if summary.task.binary:
+        axes = _unit_square("Predicted probability", "Share that is positive", baseline=(0, 1))
+        events = summary.labels
+    else:
+        axes = _unit_square("Probability of the answer", "Share that is right", baseline=(0, 1))
+        events = (summary.called == summary.labels).astype(np.int64)
+    predicted, observed, counts = reliability(
+        events, summary.task.confidence(summary.probabilities)
+    )
     axes.plot(predicted, observed, color=BLUE, linewidth=1, alpha=0.4)
     area = np.maximum(260 * counts / counts.max(), 10)
     axes.scatter(predicted, observed, area, BLUE, edgecolors="white", zorder=3, clip_on=False)
@@ -122,5 +142,5 @@ def _axes(inches: tuple[float, float], x_label: str, y_label: str) -> Axes:
 def _svg(axes: Axes) -> bytes:
     buffer = BytesIO()
     assert isinstance(axes.figure, Figure)
-    axes.figure.savefig(buffer, format="svg", metadata={"Date": None})
+    axes.figure.savefig(buffer, format="svg", dpi=110, metadata={"Date": None})
     return buffer.getvalue()

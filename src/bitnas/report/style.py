@@ -8,6 +8,7 @@ INK = "#1c2430"
 MUTED = "#5d6878"
 FAINT = "#b4bdca"
 BLUE = "#2563c9"
+GREEN = "#12917e"
 ORANGE = "#d9620f"
 
 

@@ -67,7 +67,7 @@ class Versions:
 
         def ask() -> str | None:
             with ignoring("RESOURCE_DOES_NOT_EXIST"):
-                return str(client.get_run(run_id).data.params.get("min_recall"))
+                return str(client.get_run(str(run_id)).data.params.get("min_recall"))
             return None
 
         found = self._store.call(ask) if run_id else None
