@@ -6,6 +6,7 @@ so that `--help` stays instant.
 
 import atexit
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -53,6 +54,9 @@ def main() -> None:
     # Most of a command's objects are imported modules, which collections only scan in vain.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault(
+        "PILLOW_BLOCKS_MAX", "16"
+    )  # Reusing memory saves a tenth on large photos.
     app = typer.Typer(
         help="Find, train, test and register a small CNN for images of two classes.",
         no_args_is_help=True,
@@ -61,7 +65,8 @@ def main() -> None:
         pretty_exceptions_enable=False,
     )
     app.callback()(_options)
-    for name in COMMANDS:
+    # Typer builds a validator for each option of every command that it is given.
+    for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:
         app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
     try:
         app(prog_name="bitnas")

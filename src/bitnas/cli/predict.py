@@ -30,9 +30,9 @@ def predict(
     """
     from bitnas.model.classifier import Prediction
     from bitnas.model.table import write_table
-    from bitnas.tracking.loading import load
+    from bitnas.tracking.loading import load_to_run
 
-    classifier = load(model)
+    classifier = load_to_run(model)
     predictions = classifier.stream(inputs, threshold=threshold)
     flags: Counter[bool | None] = Counter()
 

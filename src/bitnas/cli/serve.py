@@ -22,8 +22,8 @@ def serve(
     from bitnas.serving.current import CurrentModel
     from bitnas.serving.monitoring import Monitor
     from bitnas.serving.server import run_server
-    from bitnas.tracking.loading import load, title_of
+    from bitnas.tracking.loading import load_to_run, title_of
 
-    current = CurrentModel(partial(title_of, model), load)
+    current = CurrentModel(partial(title_of, model), load_to_run)
     with listen(host, port) as listener:
         run_server(current, Monitor(log), listener, follow=current.served.title != model)

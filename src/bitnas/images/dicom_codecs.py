@@ -4,6 +4,7 @@ pydicom's own plugins for these are under the GPL, or end the process on a damag
 """
 
 import io
+from typing import Any
 
 from PIL import Image
 from pydicom import uid
@@ -35,7 +36,7 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     import imagecodecs
 
     # A frame can claim to be far larger than the header, whose size is the one that was checked.
-    room = bytearray(2 * runner.rows * runner.columns * runner.samples_per_pixel)
+    room: Any = bytearray(2 * runner.rows * runner.columns * runner.samples_per_pixel)
     if runner.transfer_syntax in _JPEG_LS:
         values = imagecodecs.jpegls_decode(frame, out=room)
     elif runner.transfer_syntax in _JPEG_2000:

@@ -33,8 +33,13 @@ class Prediction:
 class Classifier:
     """Runs an ONNX graph that carries a model card. Safe to share between threads."""
 
-    def __init__(self, graph: bytes, name: str | None = None, version: int | None = None) -> None:
-        """`name` and `version` are the registry's. An exported graph brings its own."""
+    def __init__(
+        self, graph: bytes | Path, name: str | None = None, version: int | None = None
+    ) -> None:
+        """`name` and `version` are the registry's. An exported graph brings its own.
+
+        A path loads sooner and in less memory, but `graph` and `export` read the file again.
+        """
         self._stored = graph
         self._session = _open_session(graph)
         metadata = self._session.get_modelmeta().custom_metadata_map
@@ -49,7 +54,8 @@ class Classifier:
     @property
     def graph(self) -> bytes:
         """The ONNX model as it was registered, before `export` added its name."""
-        return self._stored.removesuffix(_name_tag(*self._exported_as))
+        stored = self._stored.read_bytes() if isinstance(self._stored, Path) else self._stored
+        return stored.removesuffix(_name_tag(*self._exported_as))
 
     @property
     def classes_(self) -> NDArray[np.str_]:
@@ -141,12 +147,14 @@ def _name_tag(name: str | None, version: str) -> bytes:
     return bytes(tag.SerializeToString())
 
 
-def _open_session(graph: bytes) -> Any:
+def _open_session(graph: bytes | Path) -> Any:
     # ONNX Runtime reports usage to Microsoft unless this is set before it loads.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # in case the caller had loaded it already
+    if isinstance(graph, Path) and not str(graph).isprintable():  # It takes only UTF-8 names.
+        graph = graph.read_bytes()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3

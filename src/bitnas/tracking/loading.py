@@ -43,6 +43,12 @@ def load(model: str | Path) -> Classifier:
         return _classifier(title, graph)
 
 
+def load_to_run(model: str) -> Classifier:
+    """As `load`, but sooner, for a caller that only predicts: no copy of the file is kept."""
+    with _located(model) as (title, graph):
+        return _classifier(title, graph, keep=False)
+
+
 def title_of(model: str) -> str:
     """What `model` stands for at this moment: NAME/3 for a registered model, else itself."""
     return _resolve(model)[0]
@@ -102,11 +108,11 @@ def choose_version(
     raise UserError(f"{name} has no {missing}. Name a version, as in {name}/{numbers[-1]}{fix}.")
 
 
-def _classifier(title: str, graph: Path) -> Classifier:
+def _classifier(title: str, graph: Path, *, keep: bool = True) -> Classifier:
     found = None if Path(title, "MLmodel").is_file() else _REGISTERED.fullmatch(title)
     identity = (found["name"], int(found["number"])) if found and found["number"] else (None, None)
     try:
-        return Classifier(graph.read_bytes(), *identity)
+        return Classifier(graph.read_bytes() if keep else graph, *identity)
     except UserError as error:
         where = title if title.endswith(graph.name) else f"{title}'s {graph.name}"
         raise UserError(f"{where}: {error}") from None
