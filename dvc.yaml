@@ -22,6 +22,10 @@ stages:
         - ${item.labels}
       params:
         - datasets.${key}.prepare
+      outs:
+        - .bitnas/splits/${key}:  # the record of the test split, for git
+            cache: false
+            persist: true
       metrics:
         - results/${key}/data.json
 
@@ -39,7 +43,7 @@ stages:
         - datasets.${key}.search
       outs:
         - results/${key}/search.json
-        - results/${key}/model.onnx
+        - results/${key}/model.onnx  # this search's, which may yet be refused
         - results/${key}/report.html
 
   evaluate:
@@ -81,3 +85,7 @@ stages:
         - results/${key}/search.json
         - results/${key}/model.onnx
         - results/${key}/metrics.json
+      outs:
+        - results/${key}/champion  # the model to use
+        - results/${key}/verdict.txt:
+            cache: false

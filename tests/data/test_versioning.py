@@ -44,3 +44,19 @@ def test_dvcignore_is_honoured(project):
     before = dvc_hash(project / "images")
     (project / ".dvcignore").write_text("Thumbs.db\ndeep/\n")
     assert before != dvc_hash(project / "images") == added_hash(project / "images")
+
+
+def test_what_is_behind_a_link_counts_as_in_a_copy(project, tmp_path):
+    expected = dvc_hash(project / "images")
+    (project / "images/a").rename(tmp_path / "a")
+    (project / "images/a").symlink_to(tmp_path / "a")
+    (tmp_path / "a/loop").symlink_to(project / "images")
+    assert dvc_hash(project / "images") == expected
+
+
+def test_a_search_of_the_working_folder_does_not_hash_its_own_state(project):
+    before = dvc_hash(project)
+    for folder in ("mlruns", ".bitnas"):
+        (project / folder).mkdir()
+        (project / folder / "file").touch()
+    assert dvc_hash(project) == before

@@ -1,12 +1,17 @@
+import tarfile
 from pathlib import Path
 
 import pytest
 
+from bitnas.engine.resources import default_name
 from bitnas.errors import UserError
 from bitnas.pipeline.params import dataset_params
-from bitnas.pipeline.project import create_project
+from bitnas.pipeline.project import create_project, template
+from bitnas.settings import DataSettings
+from tests.fixtures.first_release import ARCHIVE
 from tests.pipeline.tools import opened, read_yaml, run
 from tests.support import write_class_folders
+from tests.tracking.tools import run_here
 
 
 @pytest.fixture
@@ -17,9 +22,9 @@ def folder(tmp_path, monkeypatch):
     return folder
 
 
-def init(data=None, name=None, labels=None, positive=None):
-    paths = [Path(path) if path else None for path in (data, labels)]
-    return "\n".join(create_project(paths[0], name=name, labels=paths[1], positive=positive))
+def init(data=None, name=None, labels=None, positive=None, **more):
+    said = create_project(data and Path(data), name=name, labels=labels, positive=positive, **more)
+    return "\n".join(said)
 
 
 def snapshot(folder):
@@ -40,7 +45,7 @@ def test_init_works_with_or_without_git_and_turns_analytics_off(folder, git):
         assert (repo.config["core"]["analytics"], repo.config["core"]["check_update"]) == (0, 0)
         assert {stage.addressing for stage in repo.index.stages} == {
             "data.dvc",
-            *(f"{verb}@chest_x_rays" for verb in ("prepare", "search", "evaluate", "promote")),
+            *(f"{verb}@data" for verb in ("prepare", "search", "evaluate", "promote")),
         }
     if git in ("here", "above"):
         assert "analytics = False" in run("git", "show", ":./.dvc/config", cwd=folder)
@@ -64,6 +69,43 @@ def test_awkward_text_reaches_the_settings_as_it_was_typed(folder):
         assert stage.params[0].read_params()["datasets.2024.prepare"]["positive"] == 'no "$x"'
 
 
+@pytest.mark.parametrize("data", ["chest x.rays", "m.onnx", "肺" * 70])
+def test_init_and_search_give_a_folder_one_name(folder, data):
+    write_class_folders(folder / data, per_class=2)
+    init(data)
+    (key,) = read_yaml(folder / "params.yaml")["datasets"]
+    assert dataset_params(key).settings.name == default_name(Path(data))
+    with opened(folder) as repo:
+        assert repo.stage.collect(f"prepare@{key}")[0].params[0].read_params()
+
+
+def test_every_data_option_reaches_the_settings(folder):
+    write_class_folders(folder / "data", per_class=2)
+    given = "--negative a --negative b --group-pattern ^p\\d+ --test-fraction 0.3 --image-size 16"
+    assert run_here("init", *given.split()) == 0
+    assert dataset_params("data").settings.arguments(without=["name"]) == given.split()
+    written = read_yaml(folder / "params.yaml")["datasets"]["data"]["prepare"]
+    assert {"labels", *written} == set(DataSettings.model_fields)
+
+
+def test_class_folders_that_are_links_are_refused(folder):
+    elsewhere = write_class_folders(folder.parent / "elsewhere", per_class=2)
+    (folder / "data").mkdir()
+    (folder / "data/positive").symlink_to(elsewhere / "positive")
+    with pytest.raises(UserError, match="data/positive is a link to a folder"):
+        init()
+    assert list(folder.iterdir()) == [folder / "data"]
+
+
+def test_init_brings_a_project_of_the_first_release_up_to_date(folder):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder, filter="data")
+    assert "Updated dvc.yaml" in init()
+    assert (folder / "dvc.yaml").read_text() == template("dvc.yaml")
+    old, new = (folder / root / "splits/digits/0.2.json" for root in ("mlruns", ".bitnas"))
+    assert old.read_bytes() == new.read_bytes()
+
+
 def test_a_second_init_changes_nothing(folder):
     write_class_folders(folder / "scans", per_class=2)
     (folder / ".dvcignore").write_text("mine\n")
@@ -84,7 +126,7 @@ def test_options_that_would_need_an_edit_are_shown_as_an_entry_to_paste(folder, 
         init(**options)
     with (folder / "params.yaml").open("a") as stream:
         entry = str(refusal.value).partition("\n")[2]
-        stream.write(entry.replace('"chest_x_rays"', "again"))
+        stream.write(entry.replace('"data"', "again"))
     assert len(read_yaml(folder / "params.yaml")["datasets"]) == 2
 
 

@@ -1,5 +1,6 @@
 """A user's project, through real DVC, a real search and a real registry."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 from bitnas.model.card import stamp
-from bitnas.tracking.loading import load_with_provenance
+from bitnas.tracking.loading import load, load_with_provenance
 from bitnas.tracking.registry import register
 from bitnas.tracking.runs import DataRecord, SearchRun
 from bitnas.tracking.store import Store
@@ -95,7 +96,7 @@ def test_push_and_pull_bring_data_and_results_to_a_clone(project, tmp_path):
     clone = tmp_path / "clone"
     run("git", "clone", project, clone, cwd=tmp_path)
     run("dvc", "pull", cwd=clone)
-    for folder in ("data", "results"):
+    for folder in ("data", "results", ".bitnas"):
         assert contents(clone / folder) == contents(project / folder)
     with opened(clone) as repo:
         assert not repo.status()
@@ -123,6 +124,31 @@ def test_keeping_the_champion_is_no_failure(project, monkeypatch):
     output = run("dvc", "repro", "--force", "--single-item", "promote@scans", cwd=project)
     assert "scans/2 stays the champion. scans/1 is refused" in output
     assert Versions(store, "scans").champion == 2
+    assert load("results/scans/champion/model.onnx").card.classes == card.classes
+    verdict = (project / "results/scans/verdict.txt").read_text()
+    assert "results/scans/model.onnx is scans/1, not the champion" in verdict
+
+
+def test_an_experiment_elsewhere_keeps_the_split_and_the_champion(project, monkeypatch):
+    monkeypatch.chdir(project)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "a")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "a@b")
+    run("git", "add", "--all", cwd=project)
+    run("git", "commit", "-m", "a", cwd=project)
+    # Without its record, the first search's test images would be cut anew from this larger set.
+    write_class_folders(project / "data", per_class=30, seed=1)
+    run("dvc", "exp", "run", "--temp", "--name", "more", cwd=project)
+    with opened(project) as repo:
+        repo.experiments.apply("more")
+        assert not repo.status()
+
+    first, second = (load_with_provenance(f"scans/{number}").provenance for number in (1, 2))
+    assert set(first.test_image_ids) < set(second.test_image_ids)
+    record = json.loads((project / ".bitnas/splits/scans/0.2.json").read_text())["in_test"]
+    assert all(record[image] for image in second.test_image_ids)
+    assert load("results/scans/model.onnx").graph == load("scans/2").graph
+    assert Versions(Store.open(), "scans").champion != 2
 
 
 def test_a_versions_tag_brings_back_its_exact_data(project, tmp_path):

@@ -35,6 +35,17 @@ def test_metrics_and_plots_use_the_models_own_threshold(tmp_path):
     assert {"recall": 1, "precision": 2 / 3} in read(tmp_path, "precision_recall")
 
 
+def test_more_classes_get_macro_scores_and_micro_averaged_curves(tmp_path):
+    answers = [[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.5, 0.1, 0.4]]
+    record = replace(RECORD, classes=[*"abc"], test_labels=[0, 1, 2, 2], test_probabilities=answers)
+    write_scores(record, tmp_path)
+    assert read(tmp_path, "metrics")["test_f1"] == pytest.approx(7 / 9)
+    assert read(tmp_path, "confusion")[3] == {"actual": "c", "predicted": "a"}
+    assert {"false_positive_rate": 0, "recall": 0.75} in read(tmp_path, "roc")
+    write_scores(replace(record, test_labels=[], test_probabilities=[], test_groups=[]), tmp_path)
+    assert read(tmp_path, "confusion") == []
+
+
 def test_without_a_test_split_every_output_exists_and_holds_no_score(tmp_path):
     write_scores(replace(RECORD, test_labels=[], test_probabilities=[], test_groups=[]), tmp_path)
     assert read(tmp_path, "metrics") == {"trials": 2, "parameters": 500}

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from bitnas.cli.listening import listen_from
 from tests.support import BITNAS
 from tests.tracking.tools import add_version, open_run, run_here, trial
 
@@ -66,6 +67,13 @@ def test_the_ui_opens_on_the_latest_search_with_the_best_trial_first(ui):
             expect(link).to_be_visible(timeout=90_000)
         expect(page.locator('[row-index="1"]').get_by_text("0.74")).to_be_visible()
     assert hosts - {None} == {"127.0.0.1"}
+
+
+def test_the_default_moves_on_from_a_taken_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with listen_from(port) as found:
+            assert found.getsockname()[0] == "127.0.0.1" and found.getsockname()[1] != port
 
 
 def test_a_busy_port_is_explained(capsys):

@@ -1,10 +1,23 @@
 """The port of `serve` or `ui`. Bound here and not by uvicorn, so that a busy one is explained."""
 
 import socket
+from contextlib import suppress
 
 from bitnas.errors import UserError
 
 LOOPBACK = "127.0.0.1"
+
+
+def listen_from(first: int) -> socket.socket:
+    """The first free port on loopback. On macOS, AirPlay has 5000."""
+    for port in range(first, min(first + 100, 65536)):
+        with suppress(OSError, UserError):
+            # macOS would let us bind beside a server on all addresses, and hide that server.
+            with socket.socket() as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind(("", port))
+            return listen(LOOPBACK, port)
+    return listen(LOOPBACK, 0)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -11,7 +11,9 @@ def stage(
 ) -> None:
     """Run one stage of the pipeline, as `dvc repro` does."""
     from bitnas.pipeline import stages
+    from bitnas.pipeline.experiments import join_the_project
 
+    join_the_project(dataset)
     if verb == "search":
         from bitnas.cli.live import live_progress
 

@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from bitnas.data.splits.records import plain_name
 from bitnas.errors import UserError
 from bitnas.settings import DataSettings, SearchSettings
 
@@ -16,17 +17,17 @@ PARAMS_FILE = Path("params.yaml")
 # DVC puts the name in a shell command and in a dotted path to its parameters.
 DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
 
+DATA_KEYS = [key for key in DataSettings.model_fields if key != "labels"]
 # The protocol decides the test fraction, so a change to it must rerun `prepare`.
-_PREPARE_KEYS = [*(key for key in DataSettings.model_fields if key != "labels"), "protocol"]
-_SEARCH_KEYS = [
-    key for key in SearchSettings.model_fields if key not in {*_PREPARE_KEYS, "labels", "name"}
-]
+_PREPARE_KEYS = [*DATA_KEYS, "protocol", "name"]
+_SEARCH_KEYS = [key for key in SearchSettings.model_fields if key not in {*_PREPARE_KEYS, "labels"}]
 
 
 @dataclass(frozen=True)
 class DatasetParams:
     images: Path
     settings: SearchSettings
+    name: str  # of the experiment and the model
 
 
 def read_params() -> dict[str, Any]:
@@ -60,9 +61,13 @@ def dataset_params(name: str) -> DatasetParams:
     images, labels = Path(entry["images"]), Path(entry["labels"])
     options = _mapping(entry.get("prepare"), f"{place}.prepare", _PREPARE_KEYS)
     options |= _mapping(entry.get("search"), f"{place}.search", _SEARCH_KEYS)
+    model = str(options.pop("name", None) or name)
+    if plain_name(model) != name:
+        raise UserError(f"{PARAMS_FILE}: for the name {model}, call {place} {plain_name(model)}.")
     try:
         table = None if labels == images else labels
-        return DatasetParams(images, SearchSettings.parse(name=name, labels=table, **options))
+        settings = SearchSettings.parse(name=model, labels=table, **options)
+        return DatasetParams(images, settings, model)
     except UserError as error:
         raise UserError(f"{PARAMS_FILE}, {place}: {error}") from None
 

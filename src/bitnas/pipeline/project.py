@@ -3,22 +3,27 @@
 import json
 import logging
 import os
-import re
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
 from dvc.scm import SCM, SCMError
 
-from bitnas.data.versioning import dvc_root
+from bitnas.data.splits.records import plain_name, record_folder
+from bitnas.data.versioning import LINKS_PROBLEM, dvc_root, linked_folders
+from bitnas.engine.resources import default_name
 from bitnas.errors import UserError
-from bitnas.pipeline.params import DATASET_NAME, PARAMS_FILE, read_params
+from bitnas.pipeline.params import DATA_KEYS, PARAMS_FILE, read_params
+from bitnas.settings import SearchSettings
+from bitnas.storage import digest, write_whole
 from bitnas.tracking.store import state_folder
 
 _PIPELINE_FILE = Path("dvc.yaml")
+_FIRST_PIPELINE = "7be3c93f0248951533b2353053aa4700"  # its digest
 _DEFAULT_IMAGES = Path("data")
 
 
@@ -27,22 +32,16 @@ def template(name: str) -> str:
     return (files(__package__) / "templates" / f"{name}.in").read_text(encoding="utf-8")
 
 
-def create_project(
-    data: Path | None, *, name: str | None, labels: Path | None, positive: str | None
-) -> Iterator[str]:
-    """Do what is not done yet, and yield a line about each step."""
+def create_project(data: Path | None, *, name: str | None = None, **reading: Any) -> Iterator[str]:
+    """Do what is not done yet, and yield a line about each step. `reading` are data options."""
     root = Path.cwd()
-    has_options = any((data, name, labels, positive))
+    settings = SearchSettings.parse(name=name, **reading)
+    has_options = data is not None or settings != SearchSettings.parse()
     images = _from_here(data) if data else _DEFAULT_IMAGES
-    table = _from_here(labels) if labels else images
-    if name is not None and not DATASET_NAME.fullmatch(name):
-        raise UserError(f"--name {name!r}: use up to 100 letters, digits, '_' and '-'.")
-    name = name or _name_from(root.name if images == _DEFAULT_IMAGES else images.stem)
-    fields = {"name": name, "images": images.as_posix(), "labels": table.as_posix()}
-    entry = Template(template("dataset.yaml")).substitute(
-        {key: json.dumps(text, ensure_ascii=False) for key, text in fields.items()},
-        positive=json.dumps(positive, ensure_ascii=False),
-    )
+    table = _from_here(settings.labels) if settings.labels else images
+    if links := linked_folders(images):
+        raise UserError(f"{LINKS_PROBLEM.format(links[0])}.")
+    entry = _entry(name or default_name(images), images, table, settings)
     _check_existing_files()
     fresh_params = not PARAMS_FILE.exists()
     if not fresh_params and has_options and entry.encode() not in PARAMS_FILE.read_bytes():
@@ -50,20 +49,46 @@ def create_project(
 
     is_new = dvc_root(root) is None
     try:
-        yield _write_new(_PIPELINE_FILE, template("dvc.yaml"))
+        yield _write_pipeline()
         params = Template(template("params.yaml")).substitute(dataset=entry.rstrip())
         yield _write_new(PARAMS_FILE, params)
         yield _write_new(Path(".dvcignore"), template("dvcignore"))
-        state_folder()  # which hides itself from git
+        state = state_folder()  # which hides itself from git
         logging.getLogger("dvc").setLevel(logging.ERROR)
         with _new_repo(root) if is_new else Repo() as repo:
             if is_new:
                 yield "Made this folder a DVC project, with analytics off."
             if fresh_params:
                 yield from (_version(repo, path) for path in dict.fromkeys([images, table]))
+        for folder in sorted(state.glob("splits/[!.]*/")):
+            record_folder(state, folder.name)
     except (OSError, DvcException) as error:
         raise UserError(f"{root} cannot be made a DVC project: {error}") from None
     yield f"Next: check {PARAMS_FILE}, then run `dvc repro`."
+
+
+def _entry(name: str, images: Path, table: Path, settings: SearchSettings) -> str:
+    def quoted(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    given = settings.model_dump(exclude_defaults=True)
+    options = {key: given.get(key) for key in DATA_KEYS}
+    if plain_name(name) != name:
+        options["name"] = name
+    return Template(template("dataset.yaml")).substitute(
+        key=quoted(plain_name(name)),
+        images=quoted(images.as_posix()),
+        labels=quoted(table.as_posix()),
+        options="\n".join(f"      {key}: {quoted(value)}" for key, value in options.items()),
+    )
+
+
+def _write_pipeline() -> str:
+    text = _PIPELINE_FILE.read_text("utf-8", "replace") if _PIPELINE_FILE.is_file() else ""
+    if digest(text) == _FIRST_PIPELINE:
+        write_whole(_PIPELINE_FILE, template("dvc.yaml").encode())
+        return f"Updated {_PIPELINE_FILE}, which was the one of bitnas 0.1.0."
+    return _write_new(_PIPELINE_FILE, template("dvc.yaml"))
 
 
 def _from_here(path: Path) -> Path:
@@ -74,12 +99,9 @@ def _from_here(path: Path) -> Path:
             f"{path} holds the project itself, so every result would count as a change to the "
             "data. Put the images in a folder of their own, and name that."
         )
-    relative = Path(os.path.relpath(path))
-    return path.resolve() if relative.parts[0] == os.pardir else relative
-
-
-def _name_from(text: str) -> str:
-    return re.sub(r"[^\w-]+", "_", text).strip("_-")[:100] or "images"
+    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (a link in the project stays one)
+    inside = absolute.is_relative_to(Path.cwd())
+    return absolute.relative_to(Path.cwd()) if inside else path.resolve()
 
 
 def _check_existing_files() -> None:

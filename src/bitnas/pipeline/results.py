@@ -34,7 +34,7 @@ class SearchRecord:
     classes: Sequence[str]
     threshold: float
     test_labels: list[int]
-    test_probabilities: list[float]
+    test_probabilities: list[float] | list[list[float]]  # with more than two classes, of each
     test_groups: list[int]
 
     def save(self, name: str) -> None:

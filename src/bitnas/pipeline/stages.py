@@ -9,10 +9,13 @@ from pathlib import Path
 
 from bitnas.engine.progress import Observer
 from bitnas.errors import BitnasError, UserError
+from bitnas.pipeline.experiments import in_experiment
 from bitnas.pipeline.params import PARAMS_FILE, dataset_params, fetch_params
 from bitnas.pipeline.results import SearchRecord, results_folder, write_json
+from bitnas.storage import write_whole
 from bitnas.tracking.store import state_folder
 
+_PIPELINE_FILE = Path("dvc.yaml")
 _MODEL_FILE = "model.onnx"
 
 
@@ -35,17 +38,24 @@ def fetch(name: str) -> list[str]:
 
 def prepare(name: str) -> list[str]:
     from bitnas.data.prepare import prepare
+    from bitnas.data.splits.records import ensure_key
+    from bitnas.data.versioning import LINKS_PROBLEM, linked_folders
     from bitnas.engine.presets import with_defaults
+    from bitnas.model.task import Task
 
     params = dataset_params(name)
-    dataset = prepare(
-        params.images, with_defaults(params.settings), state=state_folder(), name=name
-    )
+    state = state_folder()
+    dataset = prepare(params.images, with_defaults(params.settings), state=state, name=params.name)
+    ensure_key(state, params.name)
     summary: dict[str, object] = {"digest": dataset.digest}
     for title, part in (("development", dataset.development), ("test", dataset.test)):
-        summary[title] = {"images": len(part.labels), "positives": int(part.labels.sum())}
+        counts = {"images": len(part.labels), "classes": len(set(part.labels.tolist()))}
+        if Task(dataset.classes).binary:
+            counts = {"images": len(part.labels), "positives": int(part.labels.sum())}
+        summary[title] = counts
     write_json(results_folder(name) / "data.json", summary)
-    return dataset.audit.lines(with_names=True)
+    links = [f"{LINKS_PROBLEM.format(link)}." for link in linked_folders(params.images)[:1]]
+    return dataset.audit.lines(with_names=True) + links
 
 
 def search(name: str, observer: Observer) -> list[str]:
@@ -55,7 +65,7 @@ def search(name: str, observer: Observer) -> list[str]:
 
     params = dataset_params(name)
     result = run_search(params.images, params.settings, observer, started)
-    model = load_with_provenance(f"{name}/{result.version}")
+    model = load_with_provenance(f"{params.name}/{result.version}")
     assert result.version and result.report and model.provenance
     folder = results_folder(name)
     model.classifier.export(folder / _MODEL_FILE)
@@ -84,16 +94,36 @@ def evaluate(name: str) -> list[str]:
 
 def promote(name: str) -> list[str]:
     from bitnas.coordinator.promotion import promote
+    from bitnas.tracking.loading import load
 
-    dataset_params(name)
+    model, folder = dataset_params(name).name, results_folder(name)
     version = SearchRecord.load(name).version
-    if not _is_registered(results_folder(name) / _MODEL_FILE, f"{name}/{version}"):
+    if not _is_registered(folder / _MODEL_FILE, f"{model}/{version}"):
         raise UserError(
-            f"The model in {results_folder(name)} is not {name}/{version} of this registry. Set "
+            f"The model in {folder} is not {model}/{version} of this registry. Set "
             "MLFLOW_TRACKING_URI to the server that has it, or search again here with "
             f"`dvc repro --force promote@{name}`."
         )
-    return [str(promote(name, version=version))]
+    verdict = promote(model, version=version, dry_run=in_experiment())
+    lines = [str(verdict)]
+    if verdict.champion != version and not verdict.refused:
+        lines.append(
+            "An experiment promotes nothing. To go by this one, `dvc exp apply` it and run "
+            f"`dvc repro --force --single-item promote@{name}`."
+        )
+    if b"/champion" not in _PIPELINE_FILE.read_bytes():  # DVC would not keep the file out of git.
+        return [*lines, f"To get the champion's file too, update {_PIPELINE_FILE}: `bitnas init`."]
+
+    champion = folder / "champion" / _MODEL_FILE
+    shutil.rmtree(champion.parent, ignore_errors=True)
+    champion.parent.mkdir()
+    standing = "the champion" if verdict.champion == version else "not the champion"
+    lines.append(f"{(folder / _MODEL_FILE).as_posix()} is {model}/{version}, {standing}.")
+    if verdict.champion is not None:
+        load(f"{model}/{verdict.champion}").export(champion)
+        lines.append(f"{champion.as_posix()} is {model}/{verdict.champion}, the one to use.")
+    write_whole(folder / "verdict.txt", "\n".join([*lines, ""]).encode())
+    return lines
 
 
 def _is_registered(exported: Path, model: str) -> bool:

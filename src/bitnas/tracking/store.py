@@ -60,6 +60,12 @@ def local_database() -> Path | None:
     return database.path_of_sqlite_uri(uri) if uri.startswith("sqlite:///") else None
 
 
+def sqlite_uri(file: Path) -> str:
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(file)).render_as_string()
+
+
 class Store:
     """An MLflow client of our own, so that the caller's active run and URI are left alone."""
 
@@ -82,9 +88,7 @@ class Store:
     def uri(self) -> str:
         if self.file is None:
             return os.environ["MLFLOW_TRACKING_URI"]
-        from sqlalchemy import URL
-
-        return URL.create("sqlite", database=str(self.file)).render_as_string()
+        return sqlite_uri(self.file)
 
     @property
     def address(self) -> str:
