@@ -7,13 +7,23 @@ from typing import TYPE_CHECKING, Any
 from bitnas.errors import BitnasError, UserError
 
 if TYPE_CHECKING:
+    from bitnas.coordinator.estimator import ImageClassifier
     from bitnas.coordinator.evaluation import evaluate
     from bitnas.coordinator.inspection import inspect
     from bitnas.coordinator.promotion import promote
     from bitnas.coordinator.search import search
     from bitnas.tracking.loading import load
 
-__all__ = ["BitnasError", "UserError", "evaluate", "inspect", "load", "promote", "search"]
+__all__ = [
+    "BitnasError",
+    "ImageClassifier",
+    "UserError",
+    "evaluate",
+    "inspect",
+    "load",
+    "promote",
+    "search",
+]
 
 # MLflow and DVC report usage unless told not to; child processes inherit the refusal.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -21,6 +31,7 @@ os.environ.setdefault("DVC_NO_ANALYTICS", "true")
 
 # Loaded on first use, so that `bitnas --help` and `bitnas.samplers` stay light.
 _HOMES = {
+    "ImageClassifier": "bitnas.coordinator.estimator",
     "inspect": "bitnas.coordinator.inspection",
     "search": "bitnas.coordinator.search",
     "evaluate": "bitnas.coordinator.evaluation",

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bitnas.data.dataset import Dataset
 from bitnas.data.prepare import prepare_for_model
+from bitnas.data.sources.memory import Data, path_of, take_data
 from bitnas.data.sources.samples import fold, some
 from bitnas.errors import UserError
 from bitnas.model.evidence import recall_line
@@ -77,31 +78,33 @@ class Scored:
 
 def evaluate(
     model: str | os.PathLike[str],
-    data: str | os.PathLike[str],
+    data: Any,
     *,
     predictions: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Scored:
     """Score a model on labelled images that it did not train on.
 
+    `data` is as for `bitnas.search`.
     The options are those of `bitnas evaluate`, with `_` for `-`.
 
         print(bitnas.evaluate("xrays", "may/", predictions="may.csv"))
     """
+    source = take_data(data, options)
     settings, file = DataSettings.parse(**options), Path(predictions) if predictions else None
     if file and (file.suffix.lower() != ".csv" or file.is_dir()):
         raise UserError(f"--predictions {file}: give the name of a file that ends in .csv.")
     if file and file.resolve() in (
-        Path(each).resolve() for each in (data, settings.labels or data)
+        each.resolve() for each in (path_of(source), settings.labels) if each
     ):
         raise UserError(f"--predictions {file} would replace the labels. Give another name.")
-    scored = evaluate_model(os.fspath(model), Path(data), settings)
+    scored = evaluate_model(os.fspath(model), source, settings)
     if file:
         scored.write_predictions(file)
     return scored
 
 
-def evaluate_model(model: str, data: Path, settings: DataSettings) -> Scored:
+def evaluate_model(model: str, data: Data, settings: DataSettings) -> Scored:
     """Score the test split of `data`, or else all of it, less what the model trained on."""
     stored = load_with_provenance(model)
     card = stored.classifier.card
@@ -138,7 +141,7 @@ def out_of_fold_of(model: str) -> OutOfFold:
 
 
 def read_for(
-    model: StoredModel, data: Path, settings: DataSettings, classes: tuple[str, ...]
+    model: StoredModel, data: Data, settings: DataSettings, classes: tuple[str, ...]
 ) -> Dataset:
     card = model.classifier.card
     sides = ("--positive", settings.positives), ("--negative", settings.negatives)
@@ -158,7 +161,7 @@ def read_for(
     )
 
 
-def unseen_rows(dataset: Dataset, models: Sequence[StoredModel], data: Path) -> NDArray[np.bool_]:
+def unseen_rows(dataset: Dataset, models: Sequence[StoredModel], data: Data) -> NDArray[np.bool_]:
     """The test images that none of the models trained on. Raises if there are none."""
     part = dataset.test
     records = [model.provenance for model in models if model.provenance]
@@ -178,7 +181,7 @@ def unseen_rows(dataset: Dataset, models: Sequence[StoredModel], data: Path) -> 
 
 
 def _scope(
-    model: StoredModel, dataset: Dataset, data: Path, labels: NDArray[np.int64]
+    model: StoredModel, dataset: Dataset, data: Data, labels: NDArray[np.int64]
 ) -> list[str]:
     scored, total = len(labels), len(dataset.test.labels)
     count = f"all {total}" if scored == total else f"{scored} of the {total}"

@@ -1,10 +1,9 @@
 """`bitnas.search`."""
 
-import os
 import time
-from pathlib import Path
 from typing import Any
 
+from bitnas.data.sources.memory import Data, take_data
 from bitnas.engine.presets import with_defaults
 from bitnas.engine.progress import Observer
 from bitnas.engine.resources import default_name, open_resources
@@ -12,20 +11,23 @@ from bitnas.engine.result import SearchResult
 from bitnas.settings import SearchSettings
 
 
-def search(data: str | os.PathLike[str], **options: Any) -> SearchResult:
+def search(data: Any, **options: Any) -> SearchResult:
     """Search, train the winner, test it once and register it.
 
-    `data` is a folder, zip or .npz. The options are those of `bitnas search`, with `_` for `-`.
+    `data` is a folder, zip or .npz; a data frame of images and labels; or paths, PIL images, arrays
+    or tensors, with `labels` and optionally `groups` for each.
+    The options are those of `bitnas search`, with `_` for `-`.
     Calling it again with the same arguments resumes the search, or returns its result.
 
         result = bitnas.search("xrays/", positive="PNEUMONIA", time="10m")
         bitnas.load(result.model).predict(["new.jpeg"])
     """
-    return run_search(Path(data), SearchSettings.parse(**options), Observer(), time.monotonic())
+    source = take_data(data, options)
+    return run_search(source, SearchSettings.parse(**options), Observer(), time.monotonic())
 
 
 def run_search(
-    source: Path, settings: SearchSettings, observer: Observer, started: float
+    source: Data, settings: SearchSettings, observer: Observer, started: float
 ) -> SearchResult:
     """`started` is the `time.monotonic()` from which the time limit counts."""
     settings = with_defaults(settings)

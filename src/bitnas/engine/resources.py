@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bitnas.data.dataset import Dataset
 from bitnas.data.prepare import prepare
+from bitnas.data.sources.memory import Data, path_of
 from bitnas.data.versioning import dvc_hash
 from bitnas.engine.folds import with_even_classes
 from bitnas.engine.presets import preset_for
@@ -27,16 +27,18 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Resources:
     name: str
-    source: Path
+    source: Data
     dataset: Dataset
     record: "DataRecord"
     workers: Workers
     store: Store
 
 
-def default_name(source: Path) -> str:
-    source = source.resolve()
-    stem = source.name if source.is_dir() else source.stem
+def default_name(source: Data) -> str:
+    if not (path := path_of(source)):
+        return "images"
+    path = path.resolve()
+    stem = path.name if path.is_dir() else path.stem
     name = re.sub(r"[^\w.-]+", "-", stem).strip("-.")[:80]
     name = name.encode()[:NAME_BYTES].decode(errors="ignore")
     return re.sub(r"(?i)\.(onnx)$", r"-\1", name) or "model"
@@ -44,7 +46,7 @@ def default_name(source: Path) -> str:
 
 @contextmanager
 def open_resources(
-    source: Path, name: str, settings: SearchSettings, observer: Observer
+    source: Data, name: str, settings: SearchSettings, observer: Observer
 ) -> Iterator[Resources]:
     preset = preset_for(settings)
     observer.show(Progress("Reading the images", 0, settings.trials, None, settings.time))
@@ -77,16 +79,17 @@ def start_workers(settings: SearchSettings) -> Workers:
     return LocalWorkers(settings.workers, settings.device)
 
 
-def _record(source: Path, settings: SearchSettings, dataset: Dataset) -> "DataRecord":
+def _record(source: Data, settings: SearchSettings, dataset: Dataset) -> "DataRecord":
     from bitnas.tracking.runs import DataRecord  # imports MLflow, which must not delay the workers
 
+    path = path_of(source)
     labels = dvc_hash(settings.labels) if settings.labels else None
     place = {"workers", "device", "scheduler"}
     return DataRecord(
-        source.resolve().name,
+        path.resolve().name if path else "in memory",
         dataset.digest,
-        dvc_hash(source),
+        dvc_hash(path) if path else "none",
         labels,
-        arguments=[str(source), *settings.arguments(without=place)],
+        arguments=[str(path or "DATA"), *settings.arguments(without=place)],
         public_arguments=["DATA", *settings.arguments(without=place, private=True)],
     )

@@ -85,6 +85,8 @@ LABELLED = {
     "all but one": (table("image,labels", cycle("a", "a;ok", "ok", "b")), {"negative": "ok"}, FINDINGS),
     "words": (table("image,label", cycle("dent", "no dent", '"big, old"')), {"positive": "dent"}, {"dent": 8, "no dent": 8, "big, old": 8}),
     "one-hot": (table("image,a,b,c,d", cycle("1.0,0,0,0", "0,1,0,0", "0,0,1,0")), {}, {"a": 8, "b": 8, "c": 8}),
+    "a class called train": (table("image,car,train", cycle("1,0", "0,1")), {}, {"car": 12, "train": 12}),
+    "an identifier alone": (table("image,species_id", lambda n: n % 12), {}, dict.fromkeys(map(str, range(12)), 2)),
     "ticks": (table("image,no,yes", cycle("x,", ",x")), {}, HALVES),
     "uncertain": (table("Path,Sex,a,b", cycle("M,1,1", "F,-1,0", "M,,-1", "F,0,")), {"positive": "a"}, {"a": 6, "not a": 12}),
     "uncertain by name": (table("Path,a,b,c", cycle("1,1,0", "-1,0,1", ",-1,1", "0,,")), {"label_column": "a"}, {"1": 6, "0": 12}),
@@ -116,6 +118,8 @@ REFUSED = {
     "several labels.*The labels are: a, b": LABELLED["minus is absent"][0],
     "line 7: a quote": table("image,label,notes", lambda n: yes(n) + ',"x'[: 3 if n == 5 else 1]),
     "line 26: im99 is not in the data": table("image,label", yes).replace(".png", "") + "\nim99,",
+    "line 2: the column a holds 'l'": table("image,a,b", cycle("1,0", "0,1")).replace(",1,", ",l,", 1),
+    "line 26: lost is not in the data": table("image,a,b", cycle("1,0", "0,1")) + "\nlost,1,0\nSum,13,12",
     "line 2: Expecting": '{"image": "im00.png"}\n{"image": \n',
     "needs a column of labels": table("image,weight,age", lambda n: f"0.{n},{n}"),
 }  # fmt: skip

@@ -16,6 +16,7 @@ from bitnas.data.labels.headings import (
 )
 from bitnas.data.labels.layout import Column, NoLabelsError, Table, undecided
 from bitnas.data.sources.samples import Split, bullets, fold, split_named
+from bitnas.errors import UserError
 from bitnas.settings import DataSettings
 
 NO_COLUMN = "none"
@@ -46,11 +47,19 @@ def choose_roles(table: Table, settings: DataSettings, wanted: Wanted | None) ->
     if splits is None:
         splits = _splits(table, unclaimed)
     if groups is None:
-        groups = _groups([column for column in unclaimed if column not in splits])
+        groups = _groups(table, [column for column in unclaimed if column not in splits])
     if labels is None and wanted:
         free = [column for column in free if column not in groups + splits]
-        if not free and splits and flagged_split(splits[0]):  # "valid" is then what is asked.
+        # With nothing else to be the label, `is_valid` or `species_id` is what is asked.
+        if not free and splits and flagged_split(splits[0]) and not settings.split_column:
             free, splits = splits, []
+        elif (
+            not free
+            and groups
+            and not suggests(groups[0].heading, "group")
+            and not settings.group_column
+        ):
+            free, groups = groups, []
         labels = _labels(table, free, wanted)
     has_boxes = any(plain(column.heading) not in ("width", "height", "w", "h") for column in boxes)
     return Roles(labels or [], groups, splits, has_boxes)
@@ -80,7 +89,11 @@ def _splits(table: Table, columns: list[Column]) -> list[Column]:
         return len(set(named)) > 1 and 2 * len(named) > sum(map(bool, column.values))
 
     if not (found := list(filter(names_splits, columns))):
-        return [column for column in columns if flagged_split(column)]
+        flags = [column for column in columns if flagged_split(column)]
+        is_labelled = any(suggests(column.heading, "label") for column in table.others)
+        if not is_labelled and any(is_indicator(c) and c not in flags for c in columns):
+            return [c for c in flags if not split_named(c.heading)]  # "train" may be a class.
+        return flags
     best = min(rank(column.heading, "split") for column in found)
     found = [column for column in found if rank(column.heading, "split") == best]
     if len({tuple(map(split_named, column.values)) for column in found}) > 1:
@@ -88,7 +101,7 @@ def _splits(table: Table, columns: list[Column]) -> list[Column]:
     return found[:1]
 
 
-def _groups(columns: list[Column]) -> list[Column]:
+def _groups(table: Table, columns: list[Column]) -> list[Column]:
     """The widest grouping first. Of the others, those that cannot be numbered within it."""
 
     def groups_images(column: Column) -> bool:
@@ -97,22 +110,20 @@ def _groups(columns: list[Column]) -> list[Column]:
         if suggests(column.heading, "rater", "bookkeeping", "image"):
             return False
         sizes = Counter(filter(None, column.values))
+        is_coded = is_identifier(column.heading) or any(re.search(r"\d", name) for name in sizes)
+        if not is_coded or len(sizes) == sizes.total():
+            return False
         if suggests(column.heading, "group"):
-            return FEWEST_GROUPS <= len(sizes) < sizes.total()
-        # Any other repeated identifier, if some other column is left to be the label.
-        is_fine = 2 * FEWEST_GROUPS <= len(sizes) < sizes.total()
-        return is_identifier(column.heading) and is_fine and _is_spare(column, columns)
+            return len(sizes) >= FEWEST_GROUPS
+        # Any other identifier, unless it only numbers another column's names.
+        is_spare = not any(c is not column and _agree(column, c) for c in table.others)
+        return is_identifier(column.heading) and len(sizes) >= 2 * FEWEST_GROUPS and is_spare
 
     found = sorted(
         filter(groups_images, columns),
         key=lambda c: (min(rank(c.heading, "group"), _CERTAIN_GROUPS), len(c.distinct)),
     )
     return [c for c in found if c is found[0] or len(c.distinct) > len(found[0].distinct)]
-
-
-def _is_spare(column: Column, columns: list[Column]) -> bool:
-    """An identifier such as `species_id` that only numbers another column's names is no group."""
-    return not any(other is not column and _agree(column, other) for other in columns)
 
 
 def _labels(table: Table, columns: list[Column], wanted: Wanted) -> list[Column]:
@@ -138,6 +149,8 @@ def _labels(table: Table, columns: list[Column], wanted: Wanted) -> list[Column]
         found = fitting
     elif wanted.is_among(column.heading for column in indicators):
         return indicators
+    if best == UNRECOGNISED and indicators:
+        _check_marks(table, found)
     are_classes = best == UNRECOGNISED and len(indicators) > 1 and set(found) <= set(indicators)
     if are_classes and len(fitting) != 1:
         return indicators
@@ -154,6 +167,18 @@ def _labels(table: Table, columns: list[Column], wanted: Wanted) -> list[Column]
     if len(found[0].distinct) > 2:  # Names say more than their numbers.
         found.sort(key=lambda column: all(map(str.isdigit, column.distinct)))
     return found[:1]
+
+
+def _check_marks(table: Table, columns: list[Column]) -> None:
+    """One slip in a column for a class would otherwise make it seem a column of labels."""
+    for column in columns:
+        slips = [cell for cell in column.values if cell not in {*YES_OR_NO, "", "-1"}]
+        if len(slips) == 1 and sum(map(bool, column.values)) >= 10:
+            at = list(map(fold, column.cells)).index(slips[0])
+            raise UserError(
+                f"{table.title}, {table.places[at]}: the column {column.heading} holds "
+                f"'{column.cells[at]}' among its 0s and 1s. Mend it, or give --label-column."
+            )
 
 
 def _could_be_classes(column: Column, wanted: Wanted) -> bool:

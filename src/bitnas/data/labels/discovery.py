@@ -34,7 +34,7 @@ def read_source(data: Data, settings: DataSettings, classes: tuple[str, ...] = (
     archives = [file for file in others if file.suffix == ".npz"]
     masks: set[str] = set()
     if isinstance(data, InMemory) and data.samples:
-        source = Source(data.samples, "the labels given")
+        source = Source(data.samples, "the values given")
     elif images:
         kept = [image for image in images if image.name not in excluded]
         if not kept:

@@ -27,6 +27,7 @@ from bitnas.errors import UserError
 from bitnas.settings import DataSettings
 
 _PROBLEMS_SHOWN = 50
+_SUM = re.compile(r"(?i)(grand |sub.?)?(total|sum|count|mean|average)")
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class TableReader:
         for place, cell, matches, found, split, group in zip(*rows, strict=True):
             problem = ""
             if not matches:
-                has_label = found in known and len(roles.labels) == 1 and "total" not in fold(cell)
+                has_label = found in known and _is_finding(found, roles) and not _SUM.match(cell)
                 is_image = has_image_suffix(cell) or _shape(cell) in shapes or has_label
                 if not is_image or cell.startswith("#"):
                     source.leave("Rows about no image", f"{place}: {cell}")
@@ -216,6 +217,14 @@ def _use(table: Table, roles: Roles) -> TableUse:
         name=table.title,
         used={role: [column.heading for column in own] for role, own in used.items() if own},
         left=[c.heading for c in table.others if not any(c in own for own in used.values())],
+    )
+
+
+def _is_finding(found: Findings | None, roles: Roles) -> bool:
+    """Any row at all can be read as one that marks no column, or has no box."""
+    headings = {column.heading for column in roles.labels}
+    return (
+        bool(found) and found != (NOTHING,) and (len(headings) == 1 or headings >= {*(found or ())})
     )
 
 

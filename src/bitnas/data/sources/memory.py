@@ -35,6 +35,10 @@ class InMemory:
 Data = Path | InMemory
 
 
+def path_of(data: Data) -> Path | None:
+    return data.folder if isinstance(data, InMemory) else data
+
+
 def take_data(data: Any, options: dict[str, Any]) -> Data:
     """What `data` stands for. `labels` and `groups` leave the options if they are in memory."""
     groups, labels = options.pop("groups", None), options.get("labels")

@@ -16,7 +16,7 @@ _SPLIT_WORDS: dict[Split, str] = {
     "validation": "val|valid|validation|validate|validating|dev|eval|evaluation",
     "test": "test|tests|testing|tst|holdout|heldout",
 }
-_FILLER = "(?:seg|sets?|data|images?|imgs?|files|split|samples|labels)*"
+_FILLER = "(?:seg|sets?|data|images?|imgs?|files|split|samples|labels|public|private)*"
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Sample:
 @lru_cache(maxsize=4096)
 def split_named(name: str) -> Split | None:
     """The split that a folder or a cell such as "Training set" or "val2017" stands for."""
-    letters = re.sub(r"[\W\d_]", "", name.casefold())
+    letters = re.sub(r"[\W\d_]", "", fold(name))
     for split, words in _SPLIT_WORDS.items():
         if re.fullmatch(f"{_FILLER}(?:{words}){_FILLER}", letters):
             return split
