@@ -78,6 +78,7 @@ LABELLED = {
     "units and total": (table("image,label,area\n-,-,mm2", lambda n: f"{yes(n)},2") + "\nSum,,48", {}, HALVES),
     "quoted note": (table("image,label,notes", lambda n: f'{yes(n)},"like,\nim01.png, too"'), {}, HALVES),
     "signs": (table("image,label", cycle("-", "+")), {}, {"-": 12, "+": 12}),
+    "typeset signs": (table("image,label", cycle("\u2212", "+", "+/-")), {}, {"-": 8, "+": 8, "+/-": 8}),
     "bars": (table("image,Finding Labels", cycle("a", "b|a", "ok", "b")), {"positive": "a"}, FINDINGS),
     "commas": (table("image,tags", cycle("a", '"b, a"', "ok", "b")), {"positive": "a"}, FINDINGS),
     "spaces": (table("image,labels", cycle("a", "b a", "ok", "b")), {"positive": "a"}, FINDINGS),
@@ -227,6 +228,14 @@ def test_unlabelled_images_are_no_class_unless_named(folder):
             {"Unlabelled": names[8:]},
         )
     assert len(counts(read(names, negative=["good", folder]))) == 3
+
+
+def test_unlabelled_images_never_stand_in_for_a_class():
+    names = [f"{folder}/1.png" for folder in ("sorted/a", "sorted/b", "sorted/c", "unsorted/x")]
+    assert list(counts(read(names))) == ["a", "b", "c"]
+    assert list(counts(read(["label/1.png", "no_label/1.png"]))) == ["label", "no_label"]
+    with pytest.raises(UserError, match="--negative no_label"):
+        read(["defect/1.png", "no_label/1.png"])
 
 
 @pytest.mark.parametrize("train", ["train/{}/{}.jpg", "train/{}.{}.jpg"])

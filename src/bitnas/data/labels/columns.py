@@ -83,15 +83,16 @@ def _given(table: Table, heading: str | None, option: str) -> list[Column] | Non
 
 def _splits(table: Table, columns: list[Column]) -> list[Column]:
     def names_splits(column: Column) -> bool:
-        named = [split for value in column.values if (split := split_named(value))]
         if rank(column.heading, "split") < UNRECOGNISED:
-            return bool(named) or rank(column.heading, "split") == 0
-        return len(set(named)) > 1 and 2 * len(named) > sum(map(bool, column.values))
+            return rank(column.heading, "split") == 0 or any(map(split_named, column.distinct))
+        named = list(map(split_named, column.distinct)) if len(column.distinct) < 10 else []
+        return len(set(named) - {None}) > 1 and 2 * named.count(None) < len(named)
 
     if not (found := list(filter(names_splits, columns))):
         flags = [column for column in columns if flagged_split(column)]
-        is_labelled = any(suggests(column.heading, "label") for column in table.others)
-        if not is_labelled and any(is_indicator(c) and c not in flags for c in columns):
+        if not _has_label_heading(table) and any(
+            is_indicator(c) and c not in flags for c in columns
+        ):
             return [c for c in flags if not split_named(c.heading)]  # "train" may be a class.
         return flags
     best = min(rank(column.heading, "split") for column in found)
@@ -111,7 +112,7 @@ def _groups(table: Table, columns: list[Column]) -> list[Column]:
             return False
         sizes = Counter(filter(None, column.values))
         is_coded = is_identifier(column.heading) or any(re.search(r"\d", name) for name in sizes)
-        if not is_coded or len(sizes) == sizes.total():
+        if not (is_coded or _has_label_heading(table)) or len(sizes) == sizes.total():
             return False
         if suggests(column.heading, "group"):
             return len(sizes) >= FEWEST_GROUPS
@@ -152,7 +153,7 @@ def _labels(table: Table, columns: list[Column], wanted: Wanted) -> list[Column]
     if best == UNRECOGNISED and indicators:
         _check_marks(table, found)
     are_classes = best == UNRECOGNISED and len(indicators) > 1 and set(found) <= set(indicators)
-    if are_classes and len(fitting) != 1:
+    if are_classes and not fitting:
         return indicators
     if not found:
         raise NoLabelsError(
@@ -188,7 +189,12 @@ def _could_be_classes(column: Column, wanted: Wanted) -> bool:
     return 1 < len(names) < rows and are_few(len(names), rows) and not is_measured
 
 
+def _has_label_heading(table: Table) -> bool:
+    return any(suggests(column.heading, "label") for column in table.others)
+
+
 def _agree(first: Column, second: Column) -> bool:
     """Whether the two divide the rows in the same way."""
-    pairs = set(zip(first.values, second.values, strict=True))
-    return len(pairs) == len(set(first.values)) == len(set(second.values))
+    count = len(set(first.values))
+    pairs = zip(first.values, second.values, strict=True)
+    return count == len(set(second.values)) and count == len(set(pairs))

@@ -1,6 +1,7 @@
 """Finds the labelled images in whatever the user pointed at."""
 
 import re
+import shlex
 from contextlib import suppress
 from fnmatch import translate
 from pathlib import Path
@@ -158,7 +159,16 @@ def _leave_unlabelled(source: Source, wanted: Wanted) -> None:
         if (is_unlabelled(label) or (fold(label) == "unknown" and merges))
         and not wanted.is_among([label])
     }
-    if len(classes) > 1:
+    if len(classes) == 1 and not wanted.known:
+        # "no_label" is the opposite of "label", but not of "defect".
+        if odd := [
+            name for name in vague if is_unlabelled(name) and min(classes) not in fold(name)
+        ]:
+            raise UserError(
+                f"The data has only one class, {min(classes)}, beside the images of {odd[0]}. "
+                f"If those are the other class, say so with --negative {shlex.quote(odd[0])}."
+            )
+    else:
         source.leave("Unlabelled", *(s.file.name for s in source.samples if s.label in vague))
         source.samples = [sample for sample in source.samples if sample.label not in vague]
 

@@ -13,6 +13,7 @@ YES_OR_NO = dict.fromkeys(("1", "true", "yes", "y", "t", "x"), True)
 YES_OR_NO |= dict.fromkeys(("0", "false", "no", "n", "f"), False)
 
 _UNCERTAIN = "-1"
+_SEPARATORS = (*"|;,/+&", " and ", " ")
 
 
 def is_indicator(column: Column) -> bool:
@@ -23,7 +24,7 @@ def findings_in(column: Column, wanted: Wanted) -> list[Findings]:
     """Each row's labels. There are none where its cell is blank."""
     cells = {cell: _unlisted(cell) for cell in set(column.cells) if cell}
     whole = set(map(fold, cells.values()))
-    separator = next((s for s in "|;,/+& " if _separates(s, whole, wanted)), None)
+    separator = next((s for s in _SEPARATORS if _separates(s, whole, wanted)), None)
     found = {
         cell: tuple(filter(None, map(str.strip, text.split(separator)))) if separator else (text,)
         for cell, text in cells.items()
@@ -78,7 +79,7 @@ def _unlisted(cell: str) -> str:
 def _separates(separator: str, cells: set[str], wanted: Wanted) -> bool:
     """Whether the parts of cells recur as findings do, and not as the words of names do."""
     split = [list(filter(None, map(str.strip, cell.split(separator)))) for cell in cells]
-    several = [set(parts) for parts in split if len(parts) > 1]
+    several = [set(parts) for parts in split if len(parts) > 1 and re.search(r"\w", parts[0])]
     if not several or wanted.is_among(
         cell for cell in cells if separator in cell.strip(separator) and separator != " "
     ):

@@ -42,6 +42,19 @@ class Reading:
 
 def from_folders(images: list[ImageFile], wanted: Wanted, level: int = 0) -> Source | None:
     """Label by the level of folders that holds the classes, if any does."""
+    folders = {image.name.rpartition("/")[0] for image in images}
+    names = {name for folder in folders for name in folder.split("/")}
+    vague = {name for name in names if is_unlabelled(name) and not wanted.is_among([name])}
+    kept = (
+        [image for image in images if vague.isdisjoint(image.name.split("/")[:-1])] if vague else []
+    )
+    if kept and (source := _from_levels(kept, wanted, level)):
+        source.leave("Unlabelled", *sorted({i.name for i in images} - {i.name for i in kept}))
+        return source
+    return _from_levels(images, wanted, level)
+
+
+def _from_levels(images: list[ImageFile], wanted: Wanted, level: int) -> Source | None:
     splits, folders = split_folders(images)
     depth = max(map(len, folders))
     readings = [Reading(_at(folders, at), at + 1) for at in range(depth)]
@@ -220,15 +233,11 @@ def _label(
     # Beside a train folder, another folder is no class.
     has_train = "train" in splits
     known = {fold(s.label) for s in source.samples if s.label and (s.split or not has_train)}
-    strays = [sample.file.name for sample in source.samples if fold(sample.label) not in known]
-    unlabelled = {name for name in strays if any(map(is_unlabelled, name.split("/")[:-1]))}
-    if strays := [name for name in strays if name not in unlabelled]:
+    if strays := [s.file.name for s in source.samples if fold(s.label) not in known]:
         raise UserError(
             f"The path of these images names no class: {some(strays)}. "
             "Move them into a class folder, leave them out with --exclude, or give --labels."
         )
-    source.leave("Unlabelled", *sorted(unlabelled))
-    source.samples = [sample for sample in source.samples if sample.file.name not in unlabelled]
     return source
 
 

@@ -18,7 +18,8 @@ Find = Callable[[str], list[ImageFile]]
 
 _PROBED_ROWS = 400
 _TITLE_ROWS = 30
-_MISSING = re.compile(r"|n/?a|nan|null|<na>|[?-]+|#n/a|#.+[!?]", re.IGNORECASE)
+_DASHES = ("\N{MINUS SIGN}", "\N{EN DASH}", "\N{EM DASH}")
+_MISSING = re.compile(r"|n/?a|nan|null|<na>|[?\u2013\u2014-]+|#n/a|#.+[!?]", re.IGNORECASE)
 
 
 class NoLabelsError(UserError):
@@ -168,7 +169,7 @@ def _unfolded(column: Column) -> dict[str, list[str]]:
 
 def _column(heading: str, cells: list[str], matches: list[list[ImageFile]]) -> Column:
     distinct = set(cells)
-    signs = {"-"} if "+" in distinct else set()
+    signs = {"-", *_DASHES} if "+" in distinct else set()
     kept = {c: "" if c not in signs and _MISSING.fullmatch(c) else _tidy(c) for c in distinct}
     cells = [kept[cell] for cell in cells]
     folded = {cell: fold(cell) for cell in kept.values()}
@@ -178,7 +179,7 @@ def _column(heading: str, cells: list[str], matches: list[list[ImageFile]]) -> C
 def _tidy(cell: str) -> str:
     if re.fullmatch(r"[+-]?\d{1,5}([.,]0+|(\.\d+)?[eE][+-]0[0-4])", cell):  # 1,0 and 1e+00 are 1
         return f"{float(cell.replace(',', '.')):g}"
-    return cell
+    return "-" if cell in _DASHES else cell
 
 
 def _named(title: str, columns: list[Column], heading: str, option: str) -> Column:

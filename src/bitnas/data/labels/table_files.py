@@ -110,8 +110,13 @@ class TableFiles:
                 continue
             found += read
         if wanted and not self.are_labels:  # One value throughout is a form to fill in.
-            has_two = len({sample.label for _, source in found for sample in source.samples}) > 1
-            found = found if has_two or wanted.names else []
+            labels = [{sample.label for sample in source.samples} for _, source in found]
+            if any(len(own) > 1 for own in labels):
+                found = [
+                    item for item, own in zip(found, labels, strict=True) if len(own) > 1 or item[0]
+                ]
+            elif len(set().union(*labels)) < 2 and not wanted.known:
+                found = []
         if named := [item for item in found if has_named_label(item[1])]:
             found = named
         if not found:

@@ -166,7 +166,8 @@ def _labelled(title: str, listed: list[tuple[Sample, Findings]], wanted: Wanted)
             raise UserError(
                 f"{title} gives images several labels, such as {some(findings)} for "
                 f"{sample.file.name}, and a model gives one. Name what to detect with --positive, "
-                f"or the good class with --negative. The labels are: {some(names, 30)}."
+                f"the good class with --negative, or one column with --label-column. "
+                f"The labels are: {some(names, 30)}."
             )
         samples.append(Sample(sample.file, label, sample.split, sample.group))
     return samples

@@ -39,7 +39,7 @@ def split_named(name: str) -> Split | None:
 
 def fold(text: str) -> str:
     """Text without the differences of case and of Unicode form that systems introduce."""
-    return unicodedata.normalize("NFKC", text).casefold()
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
 def shared_depth(paths: Sequence[Sequence[str]]) -> int:

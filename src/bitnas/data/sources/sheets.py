@@ -32,7 +32,9 @@ def readings(title: str, content: bytes) -> Iterator[list[Sheet]]:
         return
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    possible = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # Its favourite can be Windows-1252 for a short text that is valid UTF-8.
+    decoded = min(possible, key=lambda m: ("\0" in str(m), m.encoding != "utf_8"), default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise UserError(f"{title} is not a table. Save it as CSV (UTF-8) or xlsx.")
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
