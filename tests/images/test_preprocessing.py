@@ -133,12 +133,14 @@ def test_the_range_is_the_datasets_so_a_dark_image_stays_dark():
         (encode(IMAGE, "TIFF", save_all=True, append_images=[IMAGE]), RULE, "several pages"),
         (encode(np.full((9, 9), np.nan, np.float32), "TIFF"), RULE, "not numbers"),
         (encode(TWELVE), RULE, "states no range"),
+        (dicom(np.dstack([GREY] * 3), 8, "RGB", Rows=0), RULE, "cannot be decoded"),
+        (tiff(GREY / 255).replace(b"\0\1\4\0", b"\0\7\4\0", 1), RULE, "is damaged"),
         (tiff(GREY / 127.5 - 1), RULE, "states no range"),
         (encode(SIXTEEN), Preprocessing(8, 8, 1, (0, 4095)), "states no range"),
         (b"P5 13000 13000 255\n", RULE, f"{picture_module.MAX_PIXELS:,} pixels"),
         (b"P5 90000 90000 255\n", RULE, f"{picture_module.MAX_PIXELS:,} pixels"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_an_unusable_image_is_refused_with_the_reason(content, rule, reason):

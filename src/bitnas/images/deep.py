@@ -88,7 +88,8 @@ def _picture(
     if values.dtype.kind not in "iuf":
         raise ImageError(f"holds values of the type {values.dtype}, which are not brightness")
     is_float = values.dtype.kind == "f"
-    values = np.atleast_3d(values.astype(np.float32, copy=False) if is_float else values)
+    with np.errstate(over="ignore"):  # Infinities are refused later.
+        values = np.atleast_3d(values.astype(np.float32, copy=False) if is_float else values)
     if orientation >= 5:
         values = values.swapaxes(0, 1)
     down, across = (-1 if orientation in flipped else 1 for flipped in ((3, 4, 7, 8), (2, 3, 6, 7)))

@@ -37,6 +37,11 @@ class DeepPicture:
     inverted: bool = False
     opacity: NDArray[np.uint8] | None = None
 
+    def __post_init__(self) -> None:
+        shape = self.values.shape
+        if len(shape) < 2 or shape[2:] not in ((), (3,)) or 0 in shape:
+            raise ImageError(f"is damaged: its pixels have the shape {shape}")
+
     @property
     def size(self) -> tuple[int, int]:
         return self.values.shape[1], self.values.shape[0]
