@@ -20,7 +20,7 @@ from tests.support import draw_images, free_port, write_class_folders
 
 def commands_on(page):
     text = page.read_text(encoding="utf-8").replace(
-        "--time 10m", "--trials 1 --epochs 2 --workers 1"
+        "--time 10m", "--trials 1 --epochs 10 --workers 1"
     )
     for port in set(re.findall(r"--port (\d+)", text)):
         text = re.sub(rf"\b{port}\b", str(free_port()), text)
@@ -59,9 +59,7 @@ def test_the_walkthrough_leads_from_images_to_a_served_champion(
                 servers.enter_context(running(command, f"{urls[step]}/health", log, env=env))
                 continue
             done = results[step] = subprocess.run(command, env=env, capture_output=True, text=True)
-            # Two epochs may make either version the better one.
-            refused = step == "promote" and "xrays/2 is refused: it is worse" in done.stdout
-            assert done.returncode == int(refused), done.stdout + done.stderr
+            assert done.returncode == 0, done.stdout + done.stderr
             assert not re.search("traceback|warning", done.stderr, re.IGNORECASE), done.stderr
             if step == "search":
                 states_of_the_data.append(dvc_hash(project / "xrays"))
@@ -80,13 +78,14 @@ def test_the_walkthrough_leads_from_images_to_a_served_champion(
     # The first version's test images are still test images, so its own score is the one to beat.
     verdict = results["promote"].stdout
     assert f"against {float(tags['1']['test_f1']):.3f} on 12 images" in verdict
-    title = "xrays/1" if results["promote"].returncode else "xrays/2"
-    champion = bitnas.load(title)
-    assert f"Serving {title} on" in (tmp_path / "serve.log").read_text()
+    assert verdict.startswith("xrays/2 is now the champion in place of xrays/1")
+    champion = bitnas.load("xrays/2")
+    assert "Serving xrays/2 on" in (tmp_path / "serve.log").read_text()
     (expected,) = champion.predict("new.png")
     served = json.loads(results["curl"].stdout)
     assert (served["label"], served["probability"]) == (expected.label, expected.probability)
     (row,) = csv.DictReader(results["predict"].stdout.splitlines())
     assert row["label"] == expected.label
     assert float(row["probability"]) == pytest.approx(expected.probability)
-    assert (project / "xrays.onnx").read_bytes() == champion.graph
+    exported = bitnas.load("xrays.onnx")
+    assert (exported.version, exported.predict("new.png")) == (2, [expected])

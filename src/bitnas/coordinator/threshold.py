@@ -10,6 +10,7 @@ from bitnas.model.metrics import Evaluation
 from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE
 from bitnas.settings import SearchSettings
 from bitnas.storage import digest
+from bitnas.tracking.listing import list_versions
 from bitnas.tracking.loading import existing_store, load_with_provenance, version_file
 from bitnas.tracking.origin import Origin
 from bitnas.tracking.registry import register
@@ -67,7 +68,9 @@ def set_threshold(model: str, min_recall: float) -> Retuned:
         evaluation = card.task.evaluate(
             record.test_labels, record.test_probabilities, target.threshold, record.test_groups
         )
-    metrics = {"threshold": target.threshold, **(evaluation.flat("test_") if evaluation else {})}
+    (original,) = list_versions(name, int(number))
+    metrics = original.metrics | {"threshold": target.threshold}
+    metrics |= evaluation.flat("test_") if evaluation else {}
     moved = replace(card, threshold=target.threshold, min_recall=min_recall)
     graph = stamp(stored.classifier.graph, moved)
     registered = register(

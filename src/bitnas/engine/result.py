@@ -44,8 +44,9 @@ class SearchResult:
     def verdict(self) -> list[str]:
         """What was found, in words."""
         networks = f"{self.members} networks" if self.members > 1 else "one network"
+        trials = f"{self.trials:,} trials" if self.trials > 1 else "1 trial"
         lines = [
-            f"The best of {self.trials:,} trials is {self.name} version {self.version}:",
+            f"The best of {trials} is {self.name} version {self.version}:",
             f"{networks}, {self.parameters:,} parameters, {self.flops / 1e6:.1f} MFLOPs an image.",
             "",
         ]
@@ -77,7 +78,7 @@ class SearchResult:
 
     def _recall_lines(self) -> list[str]:
         tested = self.evaluation.metrics.get("recall") if self.evaluation else None
-        return self.required_recall.lines(tested) if self.required_recall else []
+        return [" ".join(self.required_recall.lines(tested))] if self.required_recall else []
 
     def _keeps_its_recall(self) -> bool:
         target = self.required_recall

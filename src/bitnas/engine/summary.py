@@ -31,7 +31,7 @@ from bitnas.training import tasks
 from bitnas.training.jobs import Member, Rows, TrainingFailed
 
 HEAT_MAPS = 8
-_RECALLS_SHOWN = (0.8, 0.9, 0.95, 0.98, 0.99)
+_RECALLS_SHOWN = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 _EXPLAINING_SECONDS = 20
 _LIBRARIES = ("bitnas", "torch", "lightning", "optuna", "mlflow", "numpy", "pillow")
 
@@ -138,12 +138,12 @@ def operating_points(validated: HeldOut, own_threshold: float) -> list[Operating
         rates = found["recall"], 1 - found["specificity"], found["precision"]
         return OperatingPoint(required, assured, threshold, *rates)
 
+    # Of the recalls that share a threshold, the highest that it assures, or else the lowest.
+    targets = [recall_target(recall, validated) for recall in _RECALLS_SHOWN]
+    ordered = [t for t in reversed(targets) if not t.assured] + [t for t in targets if t.assured]
+    distinct = {target.threshold: target for target in ordered}.values()
     points = [point(None, True, own_threshold)]
-    for recall in _RECALLS_SHOWN:
-        target = recall_target(recall, validated)
-        points.append(point(recall, target.assured, target.threshold))
-        if not target.assured:  # Any higher recall would get the same threshold.
-            break
+    points += [point(target.recall, target.assured, target.threshold) for target in distinct]
     return sorted(points, key=lambda each: -each.threshold)
 
 
