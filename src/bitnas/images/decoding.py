@@ -24,7 +24,7 @@ from bitnas.images.picture import (
     check_size,
     several_pages_error,
 )
-from bitnas.images.ranges import extremes
+from bitnas.images.ranges import extremes, plain_extremes
 from bitnas.images.signatures import is_dicom, is_heif, is_lossy, is_tiff
 
 __all__ = ["Header", "decode", "is_lossy", "read_header"]
@@ -40,33 +40,38 @@ warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\.")
 def decode(content: bytes, decoding: int = DECODING) -> Image.Image | DeepPicture:
     """An image in any of Pillow's 8-bit modes, or deep values that have yet to be scaled."""
     with _as_image_error():
-        if is_dicom(content):
-            from bitnas.images.dicom import read_dicom
-
-            return read_dicom(content, decoding)[0]
-        if (image := _open(content)) is None:
-            return read_tiff(content)
-        if is_deep(content, image):
-            if decoding == FIRST_DECODING and image.format != "JPEG2000":
-                return as_first_read(image, _upright)
-            return read_deep(content, image, _orientation(image))
+        image, _ = _start(content, decoding)
+        if isinstance(image, DeepPicture):
+            return image
         return _upright(read_jpeg(content, image) if isinstance(image, JpegImageFile) else image)
 
 
-def read_header(content: bytes) -> Header:
+def read_header(content: bytes, decoding: int = DECODING) -> Header:
     """Describe a file. The pixels of an ordinary 8-bit image are not decoded."""
     with _as_image_error():
-        if is_dicom(content):
-            from bitnas.images.dicom import read_dicom
+        image, patient = _start(content, decoding)
+        if not isinstance(image, DeepPicture):
+            width, height = image.size[::-1] if _orientation(image) >= 5 else image.size
+            return Header(width, height)
+        measure = plain_extremes if decoding == FIRST_DECODING else extremes
+        ends = None if image.stated_range else measure(image.values)
+        usable = ends if ends and np.isfinite(ends).all() else None
+        return Header(*image.size, patient, usable, image.is_float, is_deep=True)
 
-            return _describe(*read_dicom(content, DECODING))
-        if (image := _open(content)) is None:
-            return _describe(read_tiff(content))
-        if is_deep(content, image):
-            return _describe(read_deep(content, image, _orientation(image)))
-        if _orientation(image) >= 5:
-            return Header(image.height, image.width)
-        return Header(image.width, image.height)
+
+def _start(content: bytes, decoding: int) -> tuple[ImageFile.ImageFile | DeepPicture, str]:
+    """A deep picture, or an 8-bit file with its pixels not yet read; and the patient's ID."""
+    if is_dicom(content):
+        from bitnas.images.dicom import read_dicom
+
+        return read_dicom(content, decoding)
+    if (image := _open(content)) is None:
+        return read_tiff(content), ""
+    if not is_deep(content, image):
+        return image, ""
+    if decoding == FIRST_DECODING and image.format != "JPEG2000":
+        return as_first_read(image, _upright), ""
+    return read_deep(content, image, _orientation(image)), ""
 
 
 def _ignoring_bad_exif() -> suppress:
@@ -131,10 +136,3 @@ def _upright(image: Image.Image) -> Image.Image:
     with _ignoring_bad_exif():
         ImageOps.exif_transpose(image, in_place=True)
     return image
-
-
-def _describe(picture: DeepPicture, patient: str = "") -> Header:
-    ends = None if picture.stated_range else extremes(picture.values)
-    if ends is None or not np.isfinite(ends).all():
-        return Header(*picture.size, patient)
-    return Header(*picture.size, patient, ends, picture.is_float)

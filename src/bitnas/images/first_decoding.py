@@ -13,10 +13,10 @@ _Tag = ExifTags.Base
 
 def as_first_read(
     image: ImageFile.ImageFile, upright: Callable[[Image.Image], Image.Image]
-) -> Image.Image | DeepPicture:
+) -> ImageFile.ImageFile | DeepPicture:
     """Colour keeps its top 8 bits, and a TIFF's statistics are taken for its range."""
     if image.mode[0] not in "IF":
-        return upright(image)
+        return image
     stated: Range | None = None
     inverted = False
     if isinstance(image, TiffImageFile):

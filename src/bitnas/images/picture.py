@@ -56,6 +56,7 @@ class Header:
     patient: str = ""
     extremes: Range | None = None  # without hot pixels; only for deep images that state no range
     is_float: bool = False
+    is_deep: bool = False
 
 
 def check_size(width: int, height: int) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitnas.images.picture import DeepPicture, Header, ImageError, Range
+from bitnas.images.picture import FIRST_DECODING, DeepPicture, Header, ImageError, Range
 
 if TYPE_CHECKING:
     from bitnas.images.preprocessing import Preprocessing
@@ -21,9 +21,13 @@ _STRAY_VALUES = 3  # one pixel of a tiny colour image
 _ROWS_AT_ONCE = 256
 
 
+def plain_extremes(values: NDArray[Any]) -> Range:
+    return float(values.min()), float(values.max())
+
+
 def extremes(values: NDArray[Any]) -> Range:
     """The lowest and the highest value, apart from a sensor's hot or dead pixels and lines."""
-    low, high = float(values.min()), float(values.max())
+    low, high = plain_extremes(values)
     if min(values.shape[:2]) < 2 or not math.isfinite(high - low):
         return low, high
     floor, peak = _of_patches(values, np.maximum, min), _of_patches(values, np.minimum, max)
@@ -33,14 +37,14 @@ def extremes(values: NDArray[Any]) -> Range:
     strays = _outside(values, floor - margin, peak + margin)
     if _are_many(strays):
         return low, high
-    kept = values[~strays]
-    return float(kept.min()), float(kept.max())
+    return plain_extremes(values[~strays])
 
 
 def with_ranges(rule: "Preprocessing", headers: Sequence[Header]) -> "Preprocessing":
     """The rule with the value ranges that these training images call for."""
+    odd = 0 if rule.decoding == FIRST_DECODING else _ODD_IMAGES
     (integers, dim), (floats, dim_floats) = (
-        _learn([h.extremes for h in headers if h.extremes and h.is_float == kind], kind)
+        _learn([h.extremes for h in headers if h.extremes and h.is_float == kind], kind, odd)
         for kind in (False, True)
     )
     dim_peak = min(dim, dim_floats) if integers or floats else 0.0
@@ -50,7 +54,7 @@ def with_ranges(rule: "Preprocessing", headers: Sequence[Header]) -> "Preprocess
 def black_and_white(picture: DeepPicture, rule: "Preprocessing") -> Range:
     """The file's range, or else the dataset's. An image on another scale is refused."""
     values = picture.values
-    if not np.isfinite([values.min(), values.max()]).all():
+    if not np.isfinite(plain_extremes(values)).all():
         raise ImageError("holds values that are not numbers (NaN or infinity)")
     if picture.stated_range:
         return picture.stated_range
@@ -73,15 +77,15 @@ def black_and_white(picture: DeepPicture, rule: "Preprocessing") -> Range:
     return black, white
 
 
-def _learn(seen: list[Range], is_float: bool) -> tuple[Range | None, float]:
+def _learn(seen: list[Range], is_float: bool, odd: float) -> tuple[Range | None, float]:
     """The range, and the share of it that an image on this scale surely reaches."""
     if not seen:
         return None, _DIM_PEAK
     reaches = np.array([_reach(each) for each in seen])
-    limit = _ODD_FACTOR * np.quantile(reaches, 1 - _ODD_IMAGES, method="lower") or np.inf
+    limit = _ODD_FACTOR * np.quantile(reaches, 1 - odd, method="lower") or np.inf
     lows, highs = np.array(seen)[reaches <= limit].T
     chosen = _usual_range(float(lows.min()), float(highs.max()), is_float)
-    dimmest = np.quantile(reaches, _ODD_IMAGES, method="higher") / _reach(chosen)
+    dimmest = np.quantile(reaches, odd, method="higher") / _reach(chosen)
     return chosen, min(_DIM_PEAK, 2.0 ** math.floor(math.log2(dimmest / 2))) if dimmest else 0.0
 
 
