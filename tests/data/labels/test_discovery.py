@@ -74,6 +74,7 @@ LABELLED = {
     "told by --positive": (table("f,sex,dx", lambda n: f"{n % 3},{yes(n)}"), {"positive": "yes"}, HALVES),
     "told by name": (table("f,label,D x", lambda n: f"{n % 3},{yes(n)}"), {"label_column": "dx"}, HALVES),
     "image last": ("id,q,where\n" + "\n".join(f"{n},{yes(n)},s3://b/{FLAT[n]}?v=1" for n in N), {}, HALVES),
+    "decimal commas": ("q;mm;path\n" + "\n".join(f"{yes(n)};1,{n};{FLAT[n]}" for n in N), {}, HALVES),
     "converted": (table("image,label", yes).replace(".png", ".dcm"), {}, HALVES),
     "units and total": (table("image,label,area\n-,-,mm2", lambda n: f"{yes(n)},2") + "\nSum,,48", {}, HALVES),
     "quoted note": (table("image,label,notes", lambda n: f'{yes(n)},"like,\nim01.png, too"'), {}, HALVES),
@@ -175,8 +176,16 @@ def test_each_split_folder_has_its_table_and_a_submission_is_none():
 def test_a_table_groups_images_that_folders_label():
     names = [f"{'abc'[n % 3]}/im{n:02}.png" for n in N]
     text = table("image,lesion_id,sex,site", lambda n: f"{n // 2},{yes(n)},{n % 5}")
-    source = read(names, {"metadata.csv": text})
+    source = read(names, {"metadata.csv": text, "camera.json": '{"broken'})
     assert (len(counts(source)), len(counts(source, "group"))) == (3, 12)
+    with pytest.raises(UserError, match="line 2: a quote"):
+        read(names, {"metadata.csv": text.replace(",no", ',"no', 1)})
+
+
+def test_a_folder_named_like_a_models_class_does_not_overrule_labels():
+    table_there = {"metadata.csv": table("image,q", yes)}
+    assert counts(read([f"yes/{name}" for name in FLAT], table_there, ("no", "yes"))) == HALVES
+    assert counts(read([f"yes/{yes(n)}.{n}.png" for n in N], None, ("no", "yes"))) == HALVES
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,9 @@ def test_a_zip_is_the_same_dataset_as_its_folder_with_the_table_inside(data, tmp
         assert prepared(tmp_path / "zipped.zip").digest == folder.digest
 
 
-@pytest.mark.parametrize(("mode", "scale"), [("L", 1), ("RGB", 1), ("L", 1 / 255)])
+@pytest.mark.parametrize(
+    ("mode", "scale"), [("L", 1), ("RGB", 1), ("L", 1 / 255), ("RGB", 1 / 255)]
+)
 def test_medmnist_arrays_keep_their_pixels_and_splits(data, tmp_path, mode, scale):
     images = np.stack([picture(seed, mode=mode) for seed in range(24)])
     arrays = {}

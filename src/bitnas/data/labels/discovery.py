@@ -125,7 +125,7 @@ def _guessed(
 
     by_folder = by_table = doubt = None
     try:
-        by_folder = from_folders(images, wanted) or from_one_folder(images, wanted, root)
+        by_folder = from_folders(images, wanted)
     except UserError as error:
         doubt = error
     if fits(by_folder):
@@ -139,11 +139,14 @@ def _guessed(
             return by_table
     if doubt:
         raise doubt
-    with suppress(*[UserError] * bool(by_folder)):
+    if not wanted.names and by_folder:
+        return by_folder
+    otherwise = from_one_folder(images, wanted, root) or by_folder
+    with suppress(*[UserError] * bool(otherwise)):
         by_name = from_names(images, wanted)
-        if not by_folder or (wanted.names and fits(by_name)):
+        if not otherwise or fits(by_name):
             return by_name
-    return by_folder
+    return otherwise
 
 
 def _leave_unlabelled(source: Source, wanted: Wanted) -> None:

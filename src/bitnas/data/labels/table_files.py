@@ -7,13 +7,15 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from bitnas.data.labels.classes import Wanted
+from bitnas.data.labels.columns import NO_COLUMN
 from bitnas.data.labels.finder import Finder
 from bitnas.data.labels.folders import split_folders, split_word
 from bitnas.data.labels.headings import suggests
-from bitnas.data.labels.layout import NoLabelsError
+from bitnas.data.labels.layout import NoLabelsError, UndecidedError
 from bitnas.data.labels.source import Source
 from bitnas.data.labels.tables import TableReader
 from bitnas.data.sources.files import ImageFile
+from bitnas.data.sources.records import NotATableError
 from bitnas.data.sources.samples import Sample, Split, fold, split_named
 from bitnas.data.sources.sheets import SUFFIXES, Sheet, readings
 from bitnas.errors import UserError
@@ -21,6 +23,7 @@ from bitnas.images.picture import ImageError
 from bitnas.settings import DataSettings
 
 _NOT_LABELS = re.compile("submission|prediction|readme|licen[cs]e")
+_LIKELY = re.compile("label|meta|annotation|truth")  # If such a file is damaged, that matters.
 _MOST_TABLES = 50  # More are notes on single images.
 
 
@@ -70,11 +73,8 @@ class TableFiles:
         settings = self._settings
         try:
             described = _joined(self._read(None))
-        except UserError:
-            if settings.group_column not in (None, "none") or settings.split_column not in (
-                None,
-                "none",
-            ):
+        except (NoLabelsError, UndecidedError):
+            if {settings.group_column, settings.split_column} - {None, NO_COLUMN}:
                 raise
             return False
         source.tables = described.tables
@@ -103,8 +103,11 @@ class TableFiles:
                 content = readings(file.name, file.read())
                 folder = "" if settings.labels else file.name.rpartition("/")[0]
                 read = self._reader(wanted, own).read(file.name, content, folder, _split_of(file))
-            except ImageError as error:
-                raise UserError(f"{file.name} {error}.") from None
+            except (ImageError, NotATableError) as error:
+                if not (self.are_labels or _LIKELY.search(_stem(file)) or _split_of(file)):
+                    continue
+                is_named = isinstance(error, NotATableError)
+                raise UserError(str(error) if is_named else f"{file.name} {error}.") from None
             except NoLabelsError as error:
                 refusal = error
                 continue
@@ -160,7 +163,7 @@ def _joined(parts: list[tuple[Split | None, Source]]) -> Source:
         for row in part.samples:
             sample = replace(row, split=row.split or split) if is_split else row
             if samples.setdefault((row.file.name, sample.split), sample) != sample:
-                raise UserError(
+                raise UndecidedError(
                     f"{part.tables[0].name} and another table differ on {row.file.name}. "
                     "Give the right one with --labels."
                 )

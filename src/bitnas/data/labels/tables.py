@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bitnas.data.labels.classes import Wanted
 from bitnas.data.labels.columns import Roles, choose_roles, flagged_split
@@ -27,7 +27,8 @@ from bitnas.errors import UserError
 from bitnas.settings import DataSettings
 
 _PROBLEMS_SHOWN = 50
-_SUM = re.compile(r"(?i)(grand |sub.?)?(total|sum|count|mean|average)")
+_SPLITS = "use train, val or test"
+_SUM = re.compile(r"(?i)(grand |sub.?)?(total|sum|count|mean|average)s?\b")
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class TableReader:
             elif not found:
                 problem = "has no label"
             elif split and not split_named(split):
-                problem = f"has the split '{split}'; use train, val or test"
+                problem = f"has the split '{split}'; {_SPLITS}"
             else:
                 sample = Sample(matches[0], "", split_named(split), group)
                 first, before = listed.setdefault(matches[0].name, (sample, found))
@@ -120,17 +121,20 @@ class TableReader:
                 listed[matches[0].name] = first, tuple(dict.fromkeys(before + found))
             if problem:
                 problems.append(f"{place}: {cell or 'the row'} {problem}")
-        if self.wanted is None:
-            source.samples = [sample for sample, _ in listed.values()]
-            return replace(source, left_out={})
+        if self.wanted is None:  # Such a table may well list more images than the data has.
+            problems = [problem for problem in problems if problem.endswith(_SPLITS)]
+            source.left_out = {}
         if problems:
             absent = any(problem.endswith("not in the data") for problem in problems)
             hint = ", or pass over absent images with --skip-unreadable" * absent
+            hint += ", or ignore the splits with --split-column none" * problems[0].endswith(
+                _SPLITS
+            )
             raise UserError(
                 f"{table.title} has rows to mend or remove ({len(problems):,} in all){hint}:"
                 + bullets(problems[:_PROBLEMS_SHOWN])
             )
-        source.samples = _labelled(table.title, list(listed.values()), self.wanted)
+        source.samples = _labelled(table.title, list(listed.values()), self.wanted or Wanted())
         return source
 
     def _findings(self, table: Table, roles: Roles) -> list[Findings | None]:

@@ -12,11 +12,11 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from bitnas.data.sources.files import MAX_FILES, ImageFile, archive_members
 from bitnas.data.sources.samples import Sample, split_named
 from bitnas.errors import UserError
+from bitnas.images.memory import as_file
 from bitnas.images.picture import MAX_PIXELS, ImageError
 
 _IMAGES = re.compile(r"(?:(\w+)_)?(?:images|x)(?:_(\w+))?\.npy", re.IGNORECASE)
@@ -37,20 +37,12 @@ class _Images:
             raise ValueError(f"{member.name} is {self.shape}, not [N, H, W] or [N, H, W, 3]")
         if self.shape[0] > MAX_FILES or self.shape[1] * self.shape[2] > MAX_PIXELS:
             raise ValueError(f"the limits are {MAX_FILES:,} images of {MAX_PIXELS:,} pixels")
-        if dtype != np.uint8 and (dtype.kind not in "biuf" or self.shape[3:] > (1,)):
-            raise ValueError(f"{member.name} is {dtype}; use uint8, or for grey any number type")
+        if dtype.kind not in "biuf":
+            raise ValueError(f"{member.name} is {dtype}, not numbers")
 
     def open(self, row: int) -> IO[bytes]:
         """A row as a TIFF file, so that it takes the same path as every other image."""
-        pixels = np.array(self._unpacked()[row])
-        if pixels.shape[2:] == (1,):
-            pixels = pixels[..., 0]
-        if pixels.dtype not in (np.uint8, np.uint16, np.bool_):
-            pixels = pixels.astype(np.float32 if pixels.dtype.kind == "f" else np.int32)
-        file = io.BytesIO()
-        Image.fromarray(pixels).save(file, "TIFF")
-        file.seek(0)
-        return file
+        return io.BytesIO(as_file(np.array(self._unpacked()[row])))
 
     def _unpacked(self) -> NDArray[Any]:
         with self._lock:

@@ -10,6 +10,10 @@ from bitnas.errors import UserError
 SEVERAL = "|"  # between the values of a list
 
 
+class NotATableError(UserError):
+    """The file cannot be cut into rows."""
+
+
 def json_rows(title: str, text: str) -> tuple[str, list[tuple[int, list[str]]]]:
     """What the rows' numbers count, and the rows, headings first."""
     lines = [(at, line) for at, line in enumerate(text.splitlines(), 1) if line.strip()]
@@ -20,7 +24,7 @@ def json_rows(title: str, text: str) -> tuple[str, list[tuple[int, list[str]]]]:
             records.append((at, json.loads(document)))
         except (ValueError, RecursionError) as error:
             line, reason = at + getattr(error, "lineno", 1) - 1, getattr(error, "msg", error)
-            raise UserError(
+            raise NotATableError(
                 f"{title}, line {line}: {reason}. Mend it or export it again."
             ) from None
     if not is_lines:

@@ -3,16 +3,17 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from bitnas.data.sources.records import json_rows
-from bitnas.errors import UserError
+from bitnas.data.sources.records import NotATableError, json_rows
 
 Lines = list[tuple[int, list[str]]]  # line number and cells; no blank rows
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".manifest")
 
+_PROBED = 2**16  # characters
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u202a-\u202e\u2060\x1a]")
 _WRAPPED = re.compile(r"""="(.*)"|'([^']*)'|([+-]?\d+)\.0""")  # as programs write 007 and 1
 
@@ -36,12 +37,21 @@ def readings(title: str, content: bytes) -> Iterator[list[Sheet]]:
     # Its favourite can be Windows-1252 for a short text that is valid UTF-8.
     decoded = min(possible, key=lambda m: ("\0" in str(m), m.encoding != "utf_8"), default=None)
     if decoded is None or "\0" in (text := str(decoded)):
-        raise UserError(f"{title} is not a table. Save it as CSV (UTF-8) or xlsx.")
+        raise NotATableError(f"{title} is not a table. Save it as CSV (UTF-8) or xlsx.")
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         unit, rows = json_rows(title, text)
         yield [Sheet(clean_rows(rows), unit=unit)]
         return
-    for delimiter in filter(text.__contains__, ",;\t| "):
+    lines = [line for line in text[:_PROBED].splitlines() if line.strip()]
+
+    def regularity(delimiter: str) -> int:
+        counts = Counter(line.count(delimiter) for line in lines if delimiter in line)
+        return max(counts.values(), default=0)
+
+    # Decimal commas could pass for delimiters, but they are not in every line.
+    for delimiter in filter(
+        text.__contains__, [*sorted(",;\t|", key=regularity, reverse=True), " "]
+    ):
         yield [Sheet(clean_rows(_delimited(text, delimiter)), delimiter=delimiter)]
 
 
@@ -75,4 +85,6 @@ def _workbook(title: str, content: bytes) -> list[Sheet]:
             sheet.reset_dimensions()  # Some programs write too small a size.
         return [Sheet(clean_rows(enumerate(sheet.values, 1)), sheet.title) for sheet in sheets]
     except Exception as error:  # openpyxl lets zip, XML and key errors through.
-        raise UserError(f"{title} is not an xlsx workbook ({error}). Save it as CSV.") from None
+        raise NotATableError(
+            f"{title} is not an xlsx workbook ({error}). Save it as CSV."
+        ) from None
