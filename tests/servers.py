@@ -1,17 +1,48 @@
-"""A real MLflow server on loopback."""
+"""A real MLflow server and a real S3 store, on loopback."""
 
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from unittest.mock import patch
 
 import httpx
 import pytest
 from mlflow import MlflowClient
 
 from tests.support import free_port
+
+
+@contextmanager
+def s3_store(folder):
+    """Each folder in `folder` is a bucket. The environment leads boto3 there and nowhere else."""
+    address = f"127.0.0.1:{free_port()}"
+    environment = {
+        "MLFLOW_S3_ENDPOINT_URL": f"http://{address}",
+        "AWS_ACCESS_KEY_ID": "tester",
+        "AWS_SECRET_ACCESS_KEY": "secret",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "no_proxy": "127.0.0.1",
+    }
+    command = ["rclone", "serve", "s3", folder, "--addr", address, "--auth-key", "tester,secret"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            with patch.dict(os.environ, environment):
+                _wait_for(process, f"http://{address}")
+                yield
+        finally:
+            process.kill()
+
+
+def _wait_for(process, url):
+    while process.poll() is None:
+        with suppress(httpx.TransportError):
+            return httpx.get(url)
+        time.sleep(0.2)
+    pytest.fail(f"{process.args} did not start")
 
 
 class MlflowServer:
@@ -44,11 +75,7 @@ class MlflowServer:
         )
 
     def wait(self):
-        while self.process.poll() is None:
-            with suppress(httpx.TransportError):
-                return httpx.get(f"{self.url}/health").raise_for_status()
-            time.sleep(0.2)
-        pytest.fail("the MLflow server did not start")
+        _wait_for(self.process, f"{self.url}/health").raise_for_status()
 
     def kill(self):
         os.killpg(self.process.pid, signal.SIGKILL)

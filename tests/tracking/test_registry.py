@@ -3,18 +3,24 @@ import json
 import shutil
 import subprocess
 import sys
+import tarfile
+from importlib import metadata
 
 import mlflow
 import pandas as pd
 import pytest
+from click.testing import CliRunner
+from mlflow.cli import gc
 from PIL import Image
 
 import bitnas
 from bitnas.errors import BitnasError, UserError
 from bitnas.tracking.database import path_of_file_uri
 from bitnas.tracking.loading import load_with_provenance
+from bitnas.tracking.origin import Origin
 from bitnas.tracking.registry import Registered
-from tests.tracking.tools import DATA, add_version, open_run
+from tests.fixtures.first_release import ARCHIVE
+from tests.tracking.tools import DATA, add_version, open_run, run_here
 
 
 def test_only_the_first_version_becomes_champion_and_a_key_registers_once():
@@ -63,6 +69,60 @@ def test_deleted_versions_and_models_do_not_wedge_the_name():
     run.store.client.delete_registered_model("xray")
     assert add_version(run, threshold=0.25) == Registered(1, champion=True)
     assert bitnas.load("xray").card.threshold == 0.25
+
+
+def test_versions_outlive_their_runs_and_mlflow_gc(project, monkeypatch):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(project, filter="data")
+    run = open_run()
+    add_version(run, threshold=0.25)
+    run.end("FINISHED")
+    client = run.store.client
+    for name in ("xray", "digits"):
+        client.delete_experiment(client.get_experiment_by_name(name).experiment_id)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", run.store.uri)
+    collected = CliRunner().invoke(gc, ["--backend-store-uri", run.store.uri])
+    assert f"{run.run_id} has been permanently deleted" in collected.output
+    assert not list(project.glob("mlruns/artifacts/*/*/artifacts/*"))
+
+    for model in ("xray/1", "digits/1", "digits/2"):
+        assert load_with_provenance(model).provenance is not None
+        assert mlflow.pyfunc.load_model(f"models:/{model}").metadata.signature
+    again = add_version(Origin.of_version(run.store, "xray", 1), "another threshold")
+    assert client.get_model_version("xray", again.version).tags["dvc_hash"] == DATA.dvc_hash
+
+
+def test_lost_files_come_back_only_under_their_own_number(project):
+    run = open_run()
+    add_version(run, threshold=0.25)
+    shutil.rmtree(project / "mlruns/artifacts")
+    assert add_version(run, threshold=0.25) == Registered(1, champion=True)
+    assert bitnas.load("xray").card.threshold == 0.25
+    shutil.rmtree(project / "mlruns/artifacts")
+    for _ in range(2):
+        assert add_version(run, threshold=0.75) == Registered(2, champion=True)
+    with pytest.raises(UserError, match="files are gone"):
+        bitnas.load("xray/1")
+
+
+def test_versions_are_listed_whichever_release_made_them(project, capsys):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(project, filter="data")
+    add_version(open_run("digits"))
+    assert run_here("versions", "digits", "--json") == 0
+    listed = json.loads(capsys.readouterr().out)
+    assert [each["aliases"] for each in listed] == [["champion"], [], []]
+    stored = json.loads((project / "results/digits/metrics.json").read_text())
+    assert listed[1]["test_f1"] == pytest.approx(stored["test_f1"], abs=1e-5)
+    assert (listed[2]["test_f1"], listed[2]["dvc_hash"]) == (0.875, DATA.dvc_hash)
+
+    assert run_here("versions", "digits") == 0
+    assert f"{stored['test_f1']:.3f} (" in capsys.readouterr().out.splitlines()[2]
+    assert run_here("versions", "digits/3") == 0
+    assert "Command: bitnas search 'ward 7 scans.zip'" in capsys.readouterr().out
+    assert [run_here("versions", name) for name in ("digits/4", "it's", "digits@x", "")] == [2] * 4
+    assert run_here("--version") == 0
+    assert capsys.readouterr().out == f"bitnas {metadata.version('bitnas')}\n"
 
 
 def test_every_way_to_name_a_model(project, capfd):

@@ -1,6 +1,8 @@
 """Against a real `mlflow server` on loopback."""
 
 import os
+import shutil
+import sys
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -8,12 +10,18 @@ from threading import Thread
 from unittest.mock import patch
 
 import mlflow
+import numpy as np
 import pytest
 
 import bitnas
 from bitnas.errors import BitnasError, UserError
+from bitnas.storage import digest
+from bitnas.tracking.listing import list_versions
+from bitnas.tracking.loading import load_with_provenance
+from bitnas.tracking.provenance import Provenance
 from bitnas.tracking.store import Store
-from tests.servers import MlflowServer
+from tests.servers import MlflowServer, s3_store
+from tests.support import write_class_folders
 from tests.tracking.tools import add_version, children, open_run, run_here, trial
 
 
@@ -60,6 +68,53 @@ def test_every_command_works_and_nothing_private_is_sent(server, project, capfd)
     for private in ("ward 7", "my ward", "p.png", str(project), str(Path(bitnas.__file__).parent)):
         assert private.encode() not in received
     assert run.store.client.get_run(run.run_id).data.params == {"seed": "0"}
+
+
+def test_groups_reach_the_server_encrypted_and_only_the_key_makes_a_fair_test(server, project):
+    patient = digest("group", "patient 17")
+    images, labels = [f"image {n}" for n in range(60)], np.arange(60) % 2
+    seen = Provenance(["x"], [patient], images, labels, labels * 1.0, np.arange(60))
+    seen.image_groups = {"x": [patient]}
+    run = open_run("sealed")
+    for key in ("one", "two"):
+        add_version(run, key, seen)
+    (key_file,) = project.glob("mlruns/splits/sealed/*.key")
+    received = b"".join(path.read_bytes() for path in server.folder.rglob("*") if path.is_file())
+    assert patient.encode() not in received and key_file.read_bytes() not in received
+
+    write_class_folders(project / "new", per_class=3)
+    assert load_with_provenance("sealed").provenance.trained_group_ids == [patient]
+    assert bitnas.promote("sealed", dry_run=True).outcome == "promoted"
+    assert bitnas.evaluate("sealed", "new").fair
+    assert list_versions("sealed")[0].command == "bitnas search 'ward 7 scans.zip'"
+
+    key_file.unlink()
+    for data in (None, "new"):
+        assert bitnas.promote("sealed", data=data).outcome == "incomparable"
+    scored = bitnas.evaluate("sealed", "new")
+    assert not scored.fair and "not a fair test" in " ".join(scored.scope)
+    assert list_versions("sealed")[0].command == "bitnas search DATA"
+
+
+@pytest.mark.skipif(not shutil.which("rclone"), reason="rclone is not installed")
+def test_an_s3_store_is_proved_before_training_and_then_holds_the_model(
+    server, tmp_path, monkeypatch
+):
+    server.client().create_experiment("in_s3", "s3://bucket/runs")
+    (tmp_path / "s3/bucket").mkdir(parents=True)
+    with s3_store(tmp_path / "s3"):
+        with monkeypatch.context() as patched, pytest.raises(UserError, match="needs boto3"):
+            patched.setitem(sys.modules, "boto3", None)
+            open_run("in_s3")
+        run = open_run("in_s3")
+        add_version(run, threshold=0.25)
+        assert bitnas.load("in_s3").card.threshold == 0.25
+        (graph,) = tmp_path.glob("s3/bucket/runs/models/*/artifacts/model.onnx")
+        assert graph.stat().st_size
+
+        server.client().create_experiment("no_bucket", "s3://absent/runs")
+        with pytest.raises(BitnasError, match="s3://absent, which cannot be used"):
+            open_run("no_bucket")
 
 
 def test_a_deleted_experiment_frees_its_name(server):

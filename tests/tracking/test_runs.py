@@ -9,6 +9,8 @@ import pytest
 
 from bitnas.errors import BitnasError
 from bitnas.tracking import internals
+from bitnas.tracking.origin import commit_with
+from bitnas.tracking.runs import experiment_of
 from tests.tracking.tools import DATA, Process, children, open_run, trial
 
 
@@ -183,10 +185,47 @@ def test_a_run_deleted_during_the_search_stops_it_and_the_rerun_works():
     assert len(children(again)) == 1
 
 
-def test_the_commit_is_recorded_where_there_is_one():
+def test_the_commit_is_recorded_with_whether_the_folder_differs_from_it(project):
     git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
     subprocess.run([*git, "init", "-q"], check=True)
     assert open_run().git_commit is None
     subprocess.run([*git, "commit", "-qm", "Start", "--allow-empty"], check=True)
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-    assert open_run(key="second").git_commit == commit
+    (project / "dvc.lock").touch()
+    assert open_run().tags.items() >= {"git_commit": commit, "git_dirty": "false"}.items()
+
+    (project / ".dvc").mkdir()
+    assert open_run().tags["git_dirty"] == "true"  # The commit does not hold this data.
+    (project / "data.dvc").write_text(f"outs: [{{md5: {DATA.dvc_hash}}}]")
+    subprocess.run([*git, "add", "data.dvc"], check=True)
+    subprocess.run([*git, "commit", "-qm", "Add data"], check=True)
+    assert open_run().tags["git_dirty"] == "false"
+    assert commit_with(DATA.dvc_hash) == open_run().git_commit != commit
+    (project / "params.yaml").touch()
+    assert open_run().tags["git_dirty"] == "true"
+
+
+def test_the_next_search_ends_a_killed_one_and_leaves_a_live_one():
+    def die():
+        run = open_run(key="killed")
+        os.kill(os.getpid(), signal.SIGKILL)
+        return run
+
+    process = Process(target=die)
+    process.start()
+    process.join()
+    live, last = open_run(key="live"), open_run(key="last")
+    found = last.store.client.search_runs([experiment_of(live.store, "xray")])
+    statuses = {run.data.tags["bitnas.key"]: run.info.status for run in found}
+    assert statuses == {"killed": "KILLED", "live": "RUNNING", "last": "RUNNING"}
+
+
+def test_only_the_latest_models_trials_are_marked_as_shipped():
+    for shipped in ([0, 1], [2, 1]):
+        run = open_run()
+        for number in range(3):
+            run.log_trial(trial(number))
+        run.conclude(["Good."], [("scratch", number) for number in shipped])
+        run.end("FINISHED")
+    marks = [child.data.tags.get("shipped") for child in children(run)]
+    assert marks == [None, "in the ensemble", "winner"]

@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import PureWindowsPath
 
 import mlflow
 import pytest
@@ -16,6 +17,7 @@ from sqlalchemy import create_engine
 import bitnas
 from bitnas.errors import BitnasError, UserError
 from bitnas.tracking import internals
+from bitnas.tracking.database import path_of_file_uri
 from bitnas.tracking.store import Store
 from tests.support import write_class_folders
 from tests.tracking.tools import Process, add_version, children, open_run, run_here, trial
@@ -116,6 +118,15 @@ def test_a_sqlite_uri_names_a_local_store(project, tmp_path, monkeypatch):
     assert list((tmp_path / "team/artifacts").rglob("model.onnx"))
     assert list(project.iterdir()) == []
     assert bitnas.load("xray").card.threshold == 0.25
+
+
+def test_a_network_share_keeps_its_server_in_a_uri_that_has_no_host():
+    uri = internals.file_uri(PureWindowsPath(r"\\nas\team\my scans\mlruns"))
+    assert uri == "file:////nas/team/my%20scans/mlruns"
+    for spelling in (uri, "file://nas/team/my%20scans/mlruns"):
+        assert PureWindowsPath(str(path_of_file_uri(spelling))).drive == r"\\nas\team"
+    local = internals.file_uri(PureWindowsPath(r"C:\mlruns"))
+    assert path_of_file_uri(local).as_posix() == "C:/mlruns"
 
 
 def test_a_folder_as_tracking_uri_is_explained(monkeypatch):

@@ -1,3 +1,4 @@
+import json
 import shutil
 import signal
 import socket
@@ -14,6 +15,8 @@ from tests.support import BITNAS
 from tests.tracking.tools import add_version, open_run, run_here, trial
 
 CHROMIUM = shutil.which("chromium")
+STORED_VIEW = 'MLflowLocalStorage-1.1-ExperimentPage-["2"]-ReactComponentState'
+OLD_PINS = json.dumps({"runsPinned": ["an old pin"], "selectedColumns": ["metrics.`f1`"]})
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +27,18 @@ def ui(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(old)
         open_run("earlier").end("FINISHED")
-        run = open_run()
-        for number in range(4):
-            run.log_trial(trial(number))
+        for key in ("first", "second", "third"):
+            run = open_run(key=key)
+            # The earlier searches have the better scores.
+            for number in range(4) if key == "third" else (5, 8):
+                record = trial(number)
+                record.params |= {"bits": f"1{number:040b}"}
+                record.metrics = {"auc": 0.5, **record.metrics}
+                run.log_trial(record)
+            run.log_text("report.html", f"<h1>The {key} report</h1>")
+            run.conclude(["It is *good*."], [("scratch", 1), ("scratch", 3)])
+            run.end("FINISHED")
         add_version(run)
-        run.end("FINISHED")
     with subprocess.Popen(
         [*BITNAS, "ui", "--port", "0"],
         cwd=old.rename(old.with_name("new 100%")),
@@ -55,17 +65,34 @@ def test_the_ui_is_one_process_on_loopback(ui):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-def test_the_ui_opens_on_the_latest_search_with_the_best_trial_first(ui):
+def test_the_ui_opens_on_the_latest_search_with_its_winner_first(ui):
     _, url = ui
     hosts = set()
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
         page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+        page.set_default_timeout(40_000)
+        page.add_init_script(f"localStorage[{STORED_VIEW!r}] ??= {OLD_PINS!r}")
         page.goto(url)
-        for row, name in enumerate(["a search", "trial 0002", "trial 0001", "trial 0003"]):
+        ids = []
+        for row, name in enumerate(["a search", *(f"trial {n:04}" for n in (1, 3, 2, 0))]):
             link = page.locator(f'[row-index="{row}"]').get_by_role("link", name=name)
-            expect(link).to_be_visible(timeout=90_000)
-        expect(page.locator('[row-index="1"]').get_by_text("0.74")).to_be_visible()
+            ids.append(link.get_attribute("href").rpartition("/")[2])
+        expect(page.locator('[row-index="5"]')).to_have_count(0)
+        expect(page.locator('[row-index="1"]').get_by_text("winner")).to_be_visible()
+        expect(page.locator('[row-index="3"]').get_by_text("0.74")).to_be_visible()
+        expect(page.locator("[data-assistant-ui]:visible")).to_have_count(0)
+        assert "an old pin" not in page.evaluate(f"localStorage[{STORED_VIEW!r}]")
+
+        page.goto(f'{url}#/compare-runs?runs={json.dumps(ids[1:])}&experiments=["2"]')
+        page.locator('.axis-title[data-unformatted*="f1"]').wait_for()
+        page.get_by_role("cell", name="1000 0000 0000").first.wait_for()
+
+        page.goto(f"{url}#/experiments/2/runs/{ids[0]}")
+        page.get_by_text("It is *good*.").wait_for()
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="a page of its own").click()
+        opened.value.get_by_role("heading", name="The third report").wait_for()
     assert hosts - {None} == {"127.0.0.1"}
 
 

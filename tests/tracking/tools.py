@@ -14,7 +14,9 @@ from bitnas.tracking.runs import DataRecord, SearchRun, TrialRecord
 from bitnas.tracking.store import Store
 from tests.graphs import build_graph
 
-DATA = DataRecord("ward 7 scans.zip", "d" * 32, "a" * 32 + ".dir", "b" * 32)
+DATA = DataRecord(
+    "ward 7 scans.zip", "d" * 32, "a" * 32 + ".dir", "b" * 32, ["ward 7 scans.zip"], ["DATA"]
+)
 # Forked processes are real ones that need not import MLflow again.
 Process = multiprocessing.get_context("fork").Process
 

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from mlflow.entities.model_registry import ModelVersion
 
+from bitnas.errors import UserError
 from bitnas.tracking.loading import choose_version, existing_store
 from bitnas.tracking.origin import command_of
 from bitnas.tracking.versions import METRICS_TAG, Versions
@@ -37,6 +38,8 @@ class Listed:
 
 def list_versions(name: str, which: int | str | None = None) -> list[Listed]:
     """Oldest first. `which` is a number or an alias."""
+    if not name:
+        raise UserError("Give the name of a registered model, as NAME or NAME/3.")
     versions = Versions(existing_store(name), name)
     numbers = versions.numbers
     if which is not None or not numbers:

@@ -13,9 +13,7 @@ from bitnas.data.splits.records import SHARED_FOLDER, seal, unseal
 from bitnas.data.versioning import dvc_root
 from bitnas.tracking.store import Store, state_location
 
-# MLflow's UI leaves out the tags that start with its own name.
-HIDDEN = "mlflow.bitnas."
-_SEALED_COMMAND = f"{HIDDEN}command"
+_SEALED_COMMAND = "bitnas.sealed_command"
 _TAGS = ("dvc_hash", "labels_dvc_hash", "data_digest", "git_commit", "git_dirty", "command")
 # A search writes these itself, so they say nothing about its inputs.
 _OUTPUTS = ("dvc.lock", "results", "published", "dvc_plots", SHARED_FOLDER.parts[0])

@@ -11,7 +11,7 @@ from mlflow.entities.model_registry import ModelVersion
 from bitnas.storage import digest
 from bitnas.tracking.liveness import KEY_TAG
 from bitnas.tracking.mlflow_model import save_mlflow_model
-from bitnas.tracking.origin import HIDDEN, Origin
+from bitnas.tracking.origin import Origin
 from bitnas.tracking.provenance import Provenance
 from bitnas.tracking.runs import experiment_of
 from bitnas.tracking.store import ignoring, state_location
@@ -20,7 +20,7 @@ from bitnas.tracking.versions import METRICS_TAG, Versions
 __all__ = ["Provenance", "Registered", "register"]
 
 _SHOWN_METRICS = ("test_f1", "parameters", "latency_ms")
-_GRAPH_TAG = f"{HIDDEN}graph"
+_GRAPH_TAG = "bitnas.graph"
 
 
 @dataclass

@@ -21,7 +21,7 @@ from bitnas.tracking.origin import DataRecord, Origin, origin_tags
 from bitnas.tracking.store import Store, ignoring, keep_out_of_git
 from bitnas.tracking.trials import TrialKey, TrialRecord, TrialWriter, milliseconds
 
-__all__ = ["KEY_TAG", "DataRecord", "SearchRun", "TrialRecord"]
+__all__ = ["KEY_TAG", "REPORT_FILE", "DataRecord", "SearchRun", "TrialRecord"]
 
 REPORT_FILE = "report.html"
 _RUN_TAG_NAMES = {"git_commit": "mlflow.source.git.commit"}
@@ -145,6 +145,9 @@ class SearchRun(Origin):
         links = f"[The report]({pages}/artifacts/{REPORT_FILE})"
         if not self.store.remote:
             links += f" · [as a page of its own, under `bitnas ui`](/reports/{self.run_id})"
+        metrics = self.store.call(lambda: self.store.client.get_run(self.run_id)).data.metrics
+        if "test_f1" in metrics:  # The UI folds away all but the first lines.
+            links = f"**Test F1 {metrics['test_f1']:.3f}** · {links}"
         # Indented, so that no class's name is read as Markdown.
         text = "\n".join(f"    {line}" for line in "\n".join(verdict).splitlines())[:4500]
         self.log_summary(tags={"mlflow.note.content": f"{links}\n\n{text}"})

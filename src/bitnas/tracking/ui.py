@@ -8,21 +8,27 @@ import sys
 import warnings
 import webbrowser
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlencode
+from tempfile import TemporaryDirectory
+from urllib.parse import quote, urlencode
 
 import uvicorn
 from mlflow.entities import RunInfo
+from mlflow.exceptions import MlflowException
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 
+from bitnas.errors import BitnasError
 from bitnas.tracking import internals
+from bitnas.tracking.liveness import end_killed_searches
 from bitnas.tracking.loading import INTERACTIVE_PATIENCE_SECONDS
-from bitnas.tracking.runs import KEY_TAG
+from bitnas.tracking.runs import KEY_TAG, REPORT_FILE
 from bitnas.tracking.store import Store, state_folder
 
+_STYLE = "<style>[data-assistant-ui] { display: none !important }</style>"
 _SERVER_SETTINGS = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -58,12 +64,25 @@ def _application(store: Store) -> Starlette:
 
     def index(request: Request) -> HTMLResponse:
         run = _latest_search(store)
-        arguments = [_route(run), *([run.experiment_id, run.run_id] if run else [])]
-        opening = f"<script>{script}firstView(...{json.dumps(arguments)})</script>"
+        view = {"route": _route(run)}
+        if run:
+            view |= {"experiment": run.experiment_id, "search": run.run_id}
+        opening = (
+            f"{_STYLE}<script>{script}putTheBestFirst();firstView({json.dumps(view)})</script>"
+        )
         return HTMLResponse(page.replace("<head>", f"<head>{opening}", 1))
+
+    def report(request: Request) -> Response:
+        with suppress(BitnasError), TemporaryDirectory() as scratch:
+            run = store.call(lambda: store.client.get_run(request.path_params["run"]))
+            files = store.artifacts(run.info.artifact_uri)
+            file = Path(store.call(lambda: files.download_artifacts(REPORT_FILE, scratch)))
+            return HTMLResponse(file.read_bytes(), headers={"Content-Security-Policy": "sandbox"})
+        return PlainTextResponse("This run has no report.", status_code=404)
 
     application.router.routes[:0] = [
         Route("/", index),
+        Route("/reports/{run}", report),
         # The assistant looks for language models to send the runs to.
         Mount("/ajax-api/3.0/mlflow/assistant", Response(status_code=404)),
     ]
@@ -73,6 +92,8 @@ def _application(store: Store) -> Starlette:
 def _latest_search(store: Store) -> RunInfo | None:
     def find() -> RunInfo | None:
         experiments = [each.experiment_id for each in store.client.search_experiments()]
+        with suppress(OSError, MlflowException):  # A read-only store can still be browsed.
+            end_killed_searches(store, experiments)
         runs = store.client.search_runs(experiments, f"tags.`{KEY_TAG}` != ''", max_results=1)
         return runs[0].info if runs else None
 
@@ -80,11 +101,12 @@ def _latest_search(store: Store) -> RunInfo | None:
 
 
 def _route(search: RunInfo | None) -> str:
-    """The UI's page of that search's experiment, with the best trials first."""
+    """The UI's page of that search's trials, with the best first."""
     if search is None:
         return "#/experiments"
     view = {"workflowType": "machine_learning", "orderByKey": "metrics.`f1`", "orderByAsc": "false"}
-    return f"#/experiments/{search.experiment_id}/runs?{urlencode(view)}"
+    view["searchFilter"] = f"tags.`mlflow.parentRunId` = '{search.run_id}'"
+    return f"#/experiments/{search.experiment_id}/runs?{urlencode(view, quote_via=quote)}"
 
 
 def _show(url: str) -> None:

@@ -8,11 +8,10 @@ from mlflow.entities.model_registry import ModelVersion
 from bitnas.errors import UserError
 from bitnas.model.card import GRAPH_FILE
 from bitnas.tracking.loading import CHAMPION, choose_version, load, no_such_model
-from bitnas.tracking.origin import HIDDEN
 from bitnas.tracking.provenance import PROVENANCE_FILE
 from bitnas.tracking.store import Store, ignoring
 
-METRICS_TAG = f"{HIDDEN}metrics"
+METRICS_TAG = "bitnas.metrics"
 _EARLIER_CHAMPIONS = "bitnas.earlier_champions"
 _INHERITED_RECALL = "inherited_min_recall"
 
