@@ -122,6 +122,8 @@ def _publish(
         "{runs} runs of each sampler, with {trials} trials of {epochs} epochs.".format(**facts),
         "Fitness is F1 on the validation images. Each run's winner is tested once.",
     ]
+    if (classes := len(resources.dataset.classes)) > 2:
+        notes.append(f"F1 is macro F1, the mean over {classes:,} classes.")
     key = digest(*(result.run_id for result in results), repr(facts))
     folder = state_folder() / "reports" / resources.name / f"comparison-{key[:8]}"
     comparison = write_comparison(outcomes, folder, title=resources.name, notes=notes)

@@ -87,7 +87,7 @@ class SearchRun(Origin):
         opened = cls(Origin(store, name, run.info.run_id, tags), run, data, alive)
         try:
             # Now, so that an artifact store that cannot be written costs no training.
-            opened.log_text("command.txt", tags.get("command", ""))
+            opened._log_bytes("command.txt", tags.get("command", "").encode(errors="replace"))
         except BitnasError:
             opened.end("FAILED")
             raise
@@ -131,11 +131,11 @@ class SearchRun(Origin):
         self.store.call(log)
 
     def log_file(self, path: Path) -> None:
-        self.log_text(path.name, path.read_text(encoding="utf-8"))
+        self._log_bytes(path.name, path.read_bytes())
 
-    def log_text(self, name: str, text: str) -> None:
+    def _log_bytes(self, name: str, content: bytes) -> None:
         with TemporaryDirectory() as scratch:
-            Path(scratch, name).write_text(text, encoding="utf-8")
+            Path(scratch, name).write_bytes(content)
             self.store.upload(Path(scratch), self._info.artifact_uri)
 
     def conclude(self, verdict: Sequence[str], shipped: Sequence[TrialKey]) -> None:
