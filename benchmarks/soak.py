@@ -1,90 +1,196 @@
-"""Kills searches at random moments, and checks that nothing is lost or done twice.
+"""Kills searches in every step, and checks that nothing is lost or done twice. Linux only.
 
-    python -m benchmarks.soak [--kills 50]
+    python -m benchmarks.soak [--kills 50] [OPTION=VALUE ...]
 
 Each search is killed and resumed until it ends, and must then have given the very model of an
-unbroken search. Half the kills fall anywhere in a command's life, start-up included. The others
-come soon after a randomly chosen phase begins, so that the short phases get their share.
+unbroken search. Every step gets an equal share of the kills, each at a random moment of it. The
+options are those of `bitnas.search`. A stopped soak goes on after its last whole search.
+
+A search is a fork of this process, and its workers are forks of one that has imported torch.
+Otherwise nine tenths of the time would go on imports.
 """
 
 import argparse
-import contextlib
+import gc
+import hashlib
+import json
+import math
+import multiprocessing
+import os
 import random
 import re
 import tempfile
 import time
 from collections import Counter
+from contextlib import chdir, closing
+from itertools import pairwise
 from pathlib import Path
 
+import mlflow.pyfunc  # noqa: F401
+import psutil
+
 import bitnas
-from tests.searches import Running, check_whole, finished_trials
+import bitnas.engine.run
+from benchmarks.results import RESULTS, source_digest
+from bitnas.coordinator.search import run_search
+from bitnas.engine.progress import Observer
+from bitnas.settings import SearchSettings
+from bitnas.workers import launcher, local
+from bitnas.workers.worker import Worker
+from tests.searches import check_whole, finished_trials, wait_until
 from tests.support import write_class_folders
 
-TRIALS = 12
-PHASES = ("Reading", "Searching", "Retrying", "Refitting", "Testing")
+OPTIONS = {"name": "soak", "trials": 12, "epochs": 1, "workers": 1, "device": "cpu"}
+FORK = multiprocessing.get_context("fork")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    rng, kills, searches = random.Random(arguments.seed), Counter(), 0
-    with tempfile.TemporaryDirectory() as scratch:
-        data = write_class_folders(Path(scratch, "data"), per_class=100, size=12)
-        command = ("search", data, "--name", "soak", "--trials", TRIALS, "--epochs", 1)
-        command += ("--workers", 1)
-        started = time.monotonic()
-        unbroken = finish(command, Path(scratch))
-        lifetime = time.monotonic() - started
-        while kills.total() < arguments.kills:
-            searches += 1
-            project = Path(scratch, f"project-{searches}")
-            project.mkdir()
-            while kills.total() < arguments.kills:
-                phase = kill_once(command, project, rng, lifetime)
-                if phase is None:
-                    break
-                kills[phase] += 1
-            assert finish(command, project) == unbroken, "the model differs from an unbroken run's"
-            print(f"Search {searches} is whole after {kills.total()} kills in all", flush=True)
-    print(f"{kills.total()} kills of {searches} searches, no invariant broken: {dict(kills)}")
+class Forked:
+    """`work(send)` in a process of its own, so that this one has no threads or open databases."""
+
+    def __init__(self, work, project):
+        def main():
+            os.chdir(project)
+            work(sending.send)
+
+        self._messages, sending = FORK.Pipe(duplex=False)
+        self._process = FORK.Process(target=main)
+        self._process.start()
+        sending.close()
+
+    def __iter__(self):
+        try:
+            while True:
+                yield self._messages.recv()
+        except EOFError:
+            self._process.join()
+            assert self._process.exitcode in (0, -9), "see the traceback above"
+
+    def kill(self):
+        self._process.kill()
+        self._process.join()
+        return self._process.exitcode == -9
 
 
-def kill_once(command, project, rng, lifetime):
-    """The phase in which the search was killed, or None if it ended first."""
-    before = finished_trials(project, "soak")
-    with Running(*command, cwd=project) as run:
-        if rng.random() < 0.5:
-            time.sleep(rng.uniform(0, lifetime))
-        else:
-            awaited = rng.choice(PHASES)
-            while awaited not in run.messages and run.process.poll() is None:
-                if "Testing" in run.messages:
-                    break
-                time.sleep(0.01)
-            time.sleep(rng.uniform(0, 1.5))
-        if run.process.poll() is not None:
-            run.finish()
+class Announcing(Observer):
+    """Sends each step's name and the time, as it begins."""
+
+    def __init__(self, send):
+        self._send, self._step = send, None
+
+    def say(self, message):
+        pass
+
+    def show(self, progress):
+        if progress.phase not in (self._step, "Waiting for workers"):
+            self._step = progress.phase
+            self._send((self._step, time.monotonic()))
+
+
+class Soak:
+    def __init__(self, scratch, options):
+        self._data = write_class_folders(scratch / "data", per_class=100, size=12)
+        self._scratch, self._settings = scratch, SearchSettings.parse(**options)
+        self._parent_of_workers = _share_one_launcher()
+        gc.freeze()
+        project = self.new_project()
+        starts = [*self._search(project), ("", time.monotonic())]
+        self.seconds = Counter()
+        for (step, start), (_, end) in pairwise(starts):
+            self.seconds[step] += end - start
+        self._trials = _outcomes(project)
+        self._model = self._whole_model(project)
+
+    def new_project(self):
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    def kill_in(self, step, project, rng):
+        """The step in which the kill really fell, or None if the search ended first."""
+        before, search = finished_trials(project, "soak"), self._search(project)
+        if not any(begun == step for begun, _ in search):
             return None
-        run.kill()
-    assert finished_trials(project, "soak")[: len(before)] == before, "a finished trial was lost"
-    with contextlib.chdir(project):
+        time.sleep(rng.uniform(0, self.seconds[step]))
+        was_running = search.kill()
+        fell_in = [step, *(begun for begun, _ in search)][-1]
+        wait_until(lambda: not self._parent_of_workers.children())
+        assert finished_trials(project, "soak")[: len(before)] == before, "a trial was lost"
+        list(Forked(self._check_champion, project))
+        return fell_in if was_running else None
+
+    def finish(self, project):
+        list(self._search(project))
+        for ours, unbroken in zip(_outcomes(project), self._trials, strict=True):
+            assert ours == unbroken, f"a trial differs from an unbroken search's: {ours, unbroken}"
+        assert self._whole_model(project) == self._model, "the model differs"
+
+    def _search(self, project):
+        def search(send):
+            run_search(self._data, self._settings, Announcing(send), time.monotonic())
+
+        return Forked(search, project)
+
+    def _check_champion(self, _):
         try:
             champion = bitnas.load("soak")
         except bitnas.UserError as error:
             assert re.search("no (model called|versions|champion)", str(error)), error
         else:
-            assert all(each.label for each in champion.predict(command[1]))
-    return max(PHASES, key=run.messages.rfind)
+            assert all(each.label for each in champion.predict(self._data))
+
+    def _whole_model(self, project):
+        def check(send):
+            check_whole(project, "soak", len(self._trials))
+            assert not list(project.glob("mlruns/studies/**/*.partial")), "a draft was left"
+            send(hashlib.sha256(bitnas.load("soak").graph).hexdigest())
+
+        (model,) = Forked(check, project)
+        return model
 
 
-def finish(command, project):
-    with Running(*command, cwd=project) as run:
-        run.finish()
-    check_whole(project, "soak", TRIALS)
-    with contextlib.chdir(project):
-        return bitnas.load("soak").graph
+def _outcomes(project):
+    trials = finished_trials(project, "soak")
+    return sorted((trial["number"], trial["bits"], trial["fitness"]) for trial in trials)
+
+
+def _share_one_launcher():
+    shared = launcher.Launcher()
+    shared.close = lambda: None
+    local.Launcher = lambda: shared
+    with closing(Worker(shared)) as worker:
+        return psutil.Process(worker.call(os.getppid))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("options", nargs="*", metavar="OPTION=VALUE")
+    arguments = parser.parse_args()
+    options = OPTIONS | dict(option.split("=", 1) for option in arguments.options)
+    file, setting = RESULTS / "soak.json", {"source": source_digest(), "options": options}
+    tally = json.loads(file.read_text()) if file.exists() else {}
+    if not setting.items() <= tally.items():
+        tally = setting | {"searches": 0, "kills": {}}
+    kills = tally["kills"] = Counter(tally["kills"])
+
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        soak = Soak(Path(scratch), options)
+        share = math.ceil(arguments.kills / len(soak.seconds))
+        while any(kills[step] < share for step in soak.seconds):
+            project, rng = soak.new_project(), random.Random(tally["searches"])
+            ahead = list(soak.seconds)
+            while due := [step for step in ahead if kills[step] < share]:
+                if not (fell_in := soak.kill_in(due[0], project, rng)):
+                    break
+                kills[fell_in] += 1
+                ahead = ahead[max(ahead.index(due[0]), _place(ahead, fell_in)) + 1 :]
+            soak.finish(project)
+            tally["searches"] += 1
+            file.write_text(json.dumps(tally) + "\n")
+            print(f"Search {tally['searches']} is whole. Kills so far: {dict(kills)}", flush=True)
+    print(f"{kills.total()} kills of {tally['searches']} searches broke no invariant.")
+
+
+def _place(steps, step):
+    return steps.index(step) if step in steps else 0
 
 
 if __name__ == "__main__":

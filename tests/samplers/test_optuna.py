@@ -266,3 +266,17 @@ def test_binary_spaces_get_the_very_trials_of_the_first_release(form):
 def test_bad_settings_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         BUMDASampler(**options)
+
+
+@pytest.mark.parametrize("kind", [BUMDASampler, GASampler, SASampler, ILSSampler])
+def test_a_trial_that_was_half_asked_when_its_process_died_goes_on_the_same(kind):
+    def bits(trial, count=16):
+        return [trial.suggest_int(f"b{i}", 0, 1) for i in range(count)]
+
+    unbroken, broken = (optuna.create_study(sampler=kind(seed=0)) for _ in range(2))
+    for study in (unbroken, broken):
+        study.optimize(lambda trial: sum(bits(trial)), 14)
+    half_asked = broken.ask()
+    bits(half_asked, 1)
+    broken.sampler = kind(seed=0)
+    assert bits(optuna.Trial(broken, half_asked._trial_id)) == bits(unbroken.ask())

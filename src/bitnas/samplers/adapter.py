@@ -54,6 +54,15 @@ class BitSampler(BaseSampler):
         self._raise_error_if_multi_objective(study)
         if not search_space:
             return {}
+        # A trial has a proposal already if its process died while asking for its parameters.
+        proposal = trial.system_attrs.get(PROPOSAL) or self._propose(study, trial)
+        return {
+            name: search_space[name].to_external_repr(value)
+            for name, value in proposal.items()
+            if name in search_space
+        }
+
+    def _propose(self, study: Study, trial: FrozenTrial) -> dict[str, float]:
         seeds = np.random.SeedSequence(self._algorithm.seed, spawn_key=[trial.number])
         rng = np.random.default_rng(seeds)
         for _ in range(_CLAIM_ATTEMPTS):
@@ -67,11 +76,7 @@ class BitSampler(BaseSampler):
             first_rival = 0 if history.has_tried(point) else history.first_open
             if _is_alone(trial, proposal, _all_trials(study)[first_rival:]):
                 break
-        return {
-            name: encoding.space[name].to_external_repr(value)
-            for name, value in proposal.items()
-            if name in search_space
-        }
+        return proposal
 
     def sample_independent(
         self,
