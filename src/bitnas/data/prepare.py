@@ -19,6 +19,7 @@ from bitnas.data.labels.source import Source
 from bitnas.data.prepared import PreparedCache
 from bitnas.data.sources.memory import Data
 from bitnas.data.sources.samples import Sample, Split, fold, some
+from bitnas.data.splits.first_ids import carry_over_sides
 from bitnas.data.splits.holdout import open_ledger
 from bitnas.data.splits.rows import Row, Scan, scan_samples, unreadable_error
 from bitnas.data.splits.splitting import Leak, check_enough, check_splits, split_rows
@@ -68,6 +69,7 @@ def prepare(
         scan = scan_samples(
             samples, classes, settings, cache, skip_unreadable=skip_unreadable, large=large
         )
+        carry_over_sides(ledger, samples, scan, cache)
         try:
             check_enough(scan.rows, classes)
             rows, leaks = split_rows(scan.rows, fraction, ledger)

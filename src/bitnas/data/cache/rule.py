@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bitnas.images.decoding import Header
+from bitnas.images.picture import DECODING
 from bitnas.images.preprocessing import Preprocessing
 from bitnas.images.ranges import with_ranges
 
@@ -16,11 +17,11 @@ _STEP = 16
 
 
 def choose_rule(
-    headers: Sequence[Header], side: int | None, *, large: bool = False
+    headers: Sequence[Header], side: int | None, *, large: bool = False, decoding: int = DECODING
 ) -> Preprocessing:
     """The rule for these training images. Channels are settled once the pixels are seen."""
     height, width = (side, side) if side else _size(headers, large)
-    return with_ranges(Preprocessing(height, width, 3), headers)
+    return with_ranges(Preprocessing(height, width, 3, decoding=decoding), headers)
 
 
 def _size(headers: Sequence[Header], large: bool) -> tuple[int, int]:

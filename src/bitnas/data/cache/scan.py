@@ -45,16 +45,18 @@ class Decoded:
     outline: str  # hex
 
 
-def survey(files: Sequence[ImageFile], cache: Cache) -> list[Surveyed | ImageError]:
+def survey(
+    files: Sequence[ImageFile], cache: Cache, decoding: int = DECODING
+) -> list[Surveyed | ImageError]:
     def work(file: ImageFile) -> tuple[bytes, Entries]:
         content = file.read()
-        return json.dumps([digest(content), vars(read_header(content))]).encode(), {}
+        return json.dumps([digest(content), vars(read_header(content, decoding))]).encode(), {}
 
     def parse(file: ImageFile, record: bytes) -> Surveyed:
         content_hash, header = json.loads(record)
         return Surveyed(file, content_hash, Header(**header))
 
-    keys = [file.stamp and f"{file.stamp}:{DECODING}" for file in files]
+    keys = [file.stamp and f"{file.stamp}:{decoding}" for file in files]
     records = _cached(work, files, keys, cache)
     return [
         record if isinstance(record, ImageError) else parse(file, record)

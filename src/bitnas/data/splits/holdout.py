@@ -74,7 +74,7 @@ def hold_out(rows: Sequence[Row], fraction: float, ledger: Ledger) -> list[bool 
 
     for index, side in sides.items():
         row = rows[index]
-        known[_file_id(row)] = side
+        known[file_id(row)] = side
         for key in row.ids:
             known.setdefault(key, side)
     return [sides.get(index) for index in range(len(rows))]
@@ -82,7 +82,7 @@ def hold_out(rows: Sequence[Row], fraction: float, ledger: Ledger) -> list[bool 
 
 def _known_sides(rows: Sequence[Row], known: dict[str, bool]) -> dict[int, bool]:
     """The sides of the files seen before, renamed or not. A new copy of one is not among them."""
-    sides = {i: known[key] for i, row in enumerate(rows) if (key := _file_id(row)) in known}
+    sides = {i: known[key] for i, row in enumerate(rows) if (key := file_id(row)) in known}
     renamed = known.keys() - {rows[index].image.image_id for index in sides}
     for index, row in enumerate(rows):
         if row.image.image_id in renamed:
@@ -139,5 +139,5 @@ def _strata(rows: Sequence[Row], groups: list[list[int]]) -> list[Stratum]:
     ]
 
 
-def _file_id(row: Row) -> str:
+def file_id(row: Row) -> str:
     return digest(row.image.image_id, row.name)
