@@ -37,7 +37,8 @@ def test_a_comparison_resumes_and_reports_every_sampler(project, search):
     runs = all_runs(client, "contest")
     assert [run.info.status for run in runs] == ["FINISHED"] * (24 + 12 + 1)
     (summary,) = (run for run in runs if run.info.run_name == "comparison")
-    assert len(client.list_artifacts(summary.info.run_id)) == len(comparison.files)
+    logged = {each.path for each in client.list_artifacts(summary.info.run_id)}
+    assert logged == {"command.txt", *(file.name for file in comparison.files)}
     assert not client.search_model_versions("name = 'contest'")
 
     pair = compare(project / "data", SETTINGS, 2, Observer(), parse_samplers(["TPE, ga"]))

@@ -17,8 +17,13 @@ DRAWN_FIELDS = {
     "dropout_layers": "how many dropouts",
     "dense_layers": "how many dense layers",
     "neurons": "units in a dense layer",
+    "depth": "how many of the backbone's levels are kept",
 }
 FIELDS = DRAWN_FIELDS | {
+    "backbone": "the network that was pretrained on other images",
+    "levels": "which of the backbone's levels the head reads",
+    "pools": "how a level's maps are summed up: by their average, or by their maximum too",
+    "tuning": "which levels go on learning from these images",
     "batch_size": "images in one step of training",
     "learning_rate": "the size of a step",
     "optimiser": "the rule that takes the steps",
@@ -32,6 +37,7 @@ FIELDS = DRAWN_FIELDS | {
 }
 
 LAYERS = {
+    "backbone": "is a level of a pretrained network, frozen as it came or fine-tuned",
     "convolution": "slides small learned patterns over the image",
     "pool": "shrinks the maps, keeping the strongest answers",
     "dropout": "blanks a share of its input, in training only",

@@ -94,6 +94,7 @@ class SearchSummary:
     bit_probabilities: list[dict[str, float]]  # one a generation
     audit: list[str]
     recipe: dict[str, str]  # command, seed, digests, versions
+    latency_ms: float | None = None  # measured, of the whole model
 
     @property
     def task(self) -> Task:
