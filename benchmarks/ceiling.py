@@ -87,7 +87,9 @@ def search_with_stand_ins(data, **options):
     """Returns the time, the trials done and the coordinator's megabytes, twice a second."""
     timer = Timer()
     with patch.object(resources, "start_workers", return_value=StandIns(timer)):
-        run_search(data, SearchSettings(epochs=1, **options), timer, time.monotonic())
+        run_search(
+            data, SearchSettings(epochs=1, pretrained="none", **options), timer, time.monotonic()
+        )
     return timer.samples
 
 

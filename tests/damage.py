@@ -12,7 +12,7 @@ from bitnas.coordinator.search import run_search
 from bitnas.engine.progress import Observer
 from bitnas.settings import SearchSettings
 
-OPTIONS = {"name": "frail", "epochs": 1, "device": "cpu"}
+OPTIONS = {"name": "frail", "epochs": 1, "device": "cpu", "pretrained": "none"}
 DAMAGES = {
     "short by 10 bytes": lambda file: file.write_bytes(file.read_bytes()[:-10]),
     "halved": lambda file: file.write_bytes(file.read_bytes()[: file.stat().st_size // 2]),

@@ -17,6 +17,7 @@ from tests.fixtures.first_release import ARCHIVE, finished_trials, write_digits
 
 # How today's bitnas names the stored searches. The finished one has seed 0, the killed one seed 1.
 STORED_SEARCH = {"positive": "odd", "trials": 6, "epochs": 8, "max_params": 2000, "workers": 1}
+STORED_SEARCH["pretrained"] = "none"  # as the changelog says
 MODELS = ("digits/1", "digits/2", "exported.onnx")
 
 

@@ -20,7 +20,7 @@ from tests.support import draw_images, free_port, write_class_folders
 
 def commands_on(page):
     text = page.read_text(encoding="utf-8").replace(
-        "--time 10m", "--trials 1 --epochs 10 --workers 1"
+        "--time 10m", "--trials 1 --epochs 10 --workers 1 --pretrained none"
     )
     for port in set(re.findall(r"--port (\d+)", text)):
         text = re.sub(rf"\b{port}\b", str(free_port()), text)

@@ -1,5 +1,6 @@
 """The one settings model behind the command line, the Python API and params.yaml."""
 
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -11,6 +12,7 @@ from bitnas.errors import UserError
 
 SamplerName = Literal["bumda", "ga", "sa", "ils", "random", "tpe"]
 
+_UNITS = {"time": "s", "max_latency": "ms"}
 _UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1}
 _DURATION_TERM = (
     r"(\d+(?:\.\d+)?)\s*(?:(h)(?:ours?|rs?)?|(m)(?:inutes?|ins?)?|(s)(?:econds?|ecs?)?)\s*"
@@ -31,7 +33,16 @@ def _seconds(duration: object) -> object:
     return sum(float(amount) * _UNIT_SECONDS["".join(unit)] for amount, *unit in terms)
 
 
+def _milliseconds(latency: object) -> object:
+    if not isinstance(latency, str):
+        return latency
+    if not (parts := re.fullmatch(r"(\d*\.?\d+)\s*(ms|s)?", latency.strip().lower())):
+        raise ValueError("write a time such as 5ms or 0.2s")
+    return float(parts[1]) * (1000 if parts[2] == "s" else 1)
+
+
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+Latency = Annotated[float, BeforeValidator(_milliseconds), Field(gt=0, allow_inf_nan=False)]
 
 
 def _one_or_several(given: object) -> object:
@@ -98,8 +109,10 @@ class DataSettings(BaseModel):
             option = "--" + name.replace("_", "-")
             if private and name in ("labels", "group_pattern", "exclude"):
                 value = name.upper()
+            if private and name == "pretrained" and Path(value).exists():
+                value = "WEIGHTS"
             for item in value if isinstance(value, tuple) else [value]:
-                text = f"{item:g}s" if name == "time" else str(item)
+                text = f"{item:g}{_UNITS[name]}" if name in _UNITS else str(item)
                 words += [option] if item is True else [option, text]
         return words
 
@@ -124,11 +137,23 @@ class SearchSettings(DataSettings):
     protocol: Literal["default", "paper"] = "default"
     epochs: int | None = Field(default=None, ge=1)
     max_params: int | None = Field(default=None, ge=200)
+    max_latency: Latency | None = None  # milliseconds
+    pretrained: str = Field(default="auto", min_length=1)
     min_recall: float | None = Field(default=None, gt=0, le=1)
     share_images: bool = False
     workers: int | None = Field(default=None, ge=1)
     device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     scheduler: str | None = None
+
+    @property
+    def wants_pretrained(self) -> bool:
+        return self.protocol != "paper" and self.pretrained != "none"
+
+    @field_validator("pretrained", mode="before")
+    @classmethod
+    def _is_word_or_path(cls, given: object) -> object:
+        text = os.fspath(given) if isinstance(given, os.PathLike) else given
+        return text.lower() if isinstance(text, str) and text.lower() in ("auto", "none") else text
 
     @field_validator("name")
     @classmethod

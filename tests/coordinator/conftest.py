@@ -27,5 +27,5 @@ def search(project, warm_workers, monkeypatch):
     """`bitnas.search` on real workers that outlive it, which saves importing torch each time."""
     monkeypatch.setattr(resources, "start_workers", lambda _: nullcontext(warm_workers))
     return lambda data="data", **options: bitnas.search(
-        data, **{"trials": 2, "epochs": 1} | options
+        data, **{"trials": 2, "epochs": 1, "pretrained": "none"} | options
     )

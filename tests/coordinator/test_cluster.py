@@ -79,4 +79,4 @@ def test_an_address_with_no_scheduler_is_named(project, monkeypatch):
     monkeypatch.setattr("bitnas.workers.cluster.CONNECT_SECONDS", 1)
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(bitnas.UserError, match=address):
-        bitnas.search("data", scheduler=address)
+        bitnas.search("data", scheduler=address, pretrained="none")

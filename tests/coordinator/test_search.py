@@ -81,7 +81,8 @@ def test_the_main_job(project, search, jobs):
 def test_a_script_needs_no_main_guard_and_prints_no_library_noise(project):
     (project / "script.py").write_text(
         "import bitnas\n"
-        "result = bitnas.search('data', trials=1, epochs=1, workers=1, test_fraction=0)\n"
+        "result = bitnas.search('data', trials=1, epochs=1, workers=1, test_fraction=0,\n"
+        "    pretrained='none')\n"
         "print(result.test, len(bitnas.load(result.model).predict('data')))\n"
     )
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
@@ -312,10 +313,10 @@ def test_a_search_stopped_inside_a_batch_or_losing_a_refit_gives_the_same_model(
         upsets.difference_update([name] * due)
         return due
 
-    def asking(study):
+    def asking(study, family):
         if upset("ask", study.asked == 8):
             raise KeyboardInterrupt
-        return ask(study)
+        return ask(study, family)
 
     def telling(study, trial):
         if upset("tell", len(study.finished) == 8):
@@ -357,5 +358,5 @@ def test_the_best_finalist_stays_when_time_cuts_its_retry_short(project, search,
 def test_mistakes_exit_2(project):
     assert "nowhere" in run_bitnas("search", "nowhere", cwd=project, expect=2).stderr
     assert "--time" in run_bitnas("search", "data", "--time", "soon", cwd=project, expect=2).stderr
-    no_card = ("search", "data", "--device", "cuda:99", "--workers", 1)
+    no_card = ("search", "data", "--pretrained", "none", "--device", "cuda:99", "--workers", 1)
     assert "cuda:99" in run_bitnas(*no_card, cwd=project, expect=2).stderr

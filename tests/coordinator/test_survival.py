@@ -22,7 +22,19 @@ from tests.searches import (
 from tests.servers import MlflowServer
 from tests.support import free_port, run_bitnas
 
-SEARCH = ("search", "data", "--trials", 8, "--epochs", 3, "--workers", 1, "--json")
+SEARCH = (
+    "search",
+    "data",
+    "--pretrained",
+    "none",
+    "--trials",
+    8,
+    "--epochs",
+    3,
+    "--workers",
+    1,
+    "--json",
+)
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 
@@ -55,7 +67,18 @@ def test_kill_9_in_every_phase_changes_nothing(project, search):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_search_and_keeps_the_time_that_was_left(project, stop):
-    endless = ("search", "data", "--time", "1h", "--epochs", 2, "--workers", 1)
+    endless = (
+        "search",
+        "data",
+        "--pretrained",
+        "none",
+        "--time",
+        "1h",
+        "--epochs",
+        2,
+        "--workers",
+        1,
+    )
     with Running(*endless, cwd=project, start_new_session=True) as run:
         run.wait_until(has_finished(project, 1))
         workers = run.workers()

@@ -107,7 +107,17 @@ def test_train_registers_in_postgresql_and_serve_serves_it(stack, ports, slim_py
         for host, status in {"mlflow:5000": 200, "localhost:5001": 200, "other:5000": 403}.items():
             assert mlflow.get(route, headers={"host": host}).status_code == status
 
-        budget = ["--trials", "2", "--epochs", "1", "--workers", "1", "--json"]
+        budget = [
+            "--pretrained",
+            "none",
+            "--trials",
+            "2",
+            "--epochs",
+            "1",
+            "--workers",
+            "1",
+            "--json",
+        ]
         output = subprocess.check_output(
             [sys.executable, "-m", *stack.command("train"), *budget],
             cwd=tmp_path / "work",

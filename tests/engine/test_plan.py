@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bitnas.engine.folds import Folds
-from bitnas.engine.plan import (
+from bitnas.engine.plan.trainings import (
     ENSEMBLE_FLOPS,
     Planner,
     ensembles,
@@ -42,7 +42,7 @@ def test_an_ensemble_keeps_its_limits_and_has_no_room_left(filters, max_params):
     chosen = [designs[index] for index in line_up(designs, IMAGE, 4, Cost(max_params))]
 
     def fits(members):
-        parameters, flops, _ = total_cost(members, IMAGE)
+        parameters, flops, *_ = total_cost(members, IMAGE)
         return len(members) <= 4 and parameters <= max_params and flops <= ENSEMBLE_FLOPS
 
     assert chosen[0] == designs[0]

@@ -26,7 +26,9 @@ def reproduced(tmp_path_factory):
     run_bitnas("init", "--name", "scans", cwd=folder)
     write_class_folders(folder / "data")
     with editing(folder / "params.yaml") as params:
-        params["datasets"]["scans"]["search"].update(trials=2, epochs=1, workers=1)
+        params["datasets"]["scans"]["search"].update(
+            trials=2, epochs=1, workers=1, pretrained="none"
+        )
     with opened(folder) as repo:
         repo.add("data")
     assert stages_run(run("dvc", "repro", cwd=folder)) == STAGES

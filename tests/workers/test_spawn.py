@@ -13,7 +13,7 @@ from bitnas.workers import launcher
 
 launcher.START_METHOD = "spawn"
 print("started", file=open("starts.txt", "a"), flush=True)
-bitnas.search("data", time="1h", epochs=1, workers=1)
+bitnas.search("data", time="1h", epochs=1, workers=1, pretrained="none")
 """
 
 

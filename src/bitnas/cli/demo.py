@@ -19,6 +19,6 @@ def demo(json: options.Json = False) -> None:
 
         observer.say("Searching for a network that tells odd from even handwritten digits.")
         write_digits(_DIGITS)
-        settings = SearchSettings(name="demo", positive="odd", time=45, epochs=5)
+        settings = SearchSettings(name="demo", positive="odd", time=45, epochs=5, pretrained="none")
         result = run_search(_DIGITS, settings, observer, started)
     print_result(result, as_json=json, example=str(_DIGITS))

@@ -19,7 +19,17 @@ def search(
     epochs: Annotated[int | None, Option(metavar="N", help="The most for any training.")] = None,
     image_size: options.ImageSize = None,
     max_params: Annotated[
-        int | None, Option(metavar="N", help="The most in the shipped model. [default: 550000]")
+        int | None, Option(metavar="N", help="The most in the shipped model.")
+    ] = None,
+    max_latency: Annotated[
+        str | None, Option(metavar="5ms", help="The most for one image, on one thread.")
+    ] = None,
+    pretrained: Annotated[
+        str | None,
+        Option(
+            metavar="auto|none|NAME",
+            help="NAME is a timm model or a .safetensors file. [default: auto]",
+        ),
     ] = None,
     min_recall: Annotated[
         float | None, Option(metavar="R", help="Set the threshold to find this share of positives.")

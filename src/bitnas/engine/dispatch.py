@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent import futures
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from bitnas.training import tasks
 from bitnas.training.jobs import Job, Trained, TrainingFailed
@@ -12,12 +13,15 @@ from bitnas.workers.interface import Workers
 
 Answer = Trained | TrainingFailed
 
+T = TypeVar("T")
+
 _POLL_SECONDS = 0.2
+_LEAST_TRAINING_SECONDS = 60
 
 
 @dataclass
 class _Flight:
-    then: Callable[[Answer], None]
+    then: Callable[[Any], None]
     overdue: float
 
 
@@ -27,7 +31,7 @@ class Dispatcher:
         self.workers = workers
         self._images = images
         self.tick = tick
-        self._flights: dict[futures.Future[Trained], _Flight] = {}
+        self._flights: dict[futures.Future[Any], _Flight] = {}
 
     @property
     def busy(self) -> int:
@@ -40,7 +44,19 @@ class Dispatcher:
     def start(self, job: Job, then: Callable[[Answer], None]) -> None:
         # A job ends on time by itself, unless its worker is stuck or one step takes ages.
         patience = math.inf if job.seconds is None else 1.25 * job.seconds + 15
-        future = self.workers.submit(tasks.run_job, self._images, job)
+        self.call(
+            tasks.run_job, job, then, patience + _LEAST_TRAINING_SECONDS * bool(job.least_epochs)
+        )
+
+    def call(
+        self,
+        task: Callable[[str, Any], T],
+        job: object,
+        then: Callable[[T | TrainingFailed], None],
+        patience: float = math.inf,
+    ) -> None:
+        """Run a task on the search's images."""
+        future = self.workers.submit(task, self._images, job)
         self._flights[future] = _Flight(then, time.monotonic() + patience)
 
     def wait(self) -> None:
@@ -51,7 +67,6 @@ class Dispatcher:
         else:
             time.sleep(_POLL_SECONDS / 10)
         for future, flight in list(self._flights.items()):
-            answer: Answer
             if future.done():
                 try:
                     answer = future.result()

@@ -1,17 +1,21 @@
 """The networks that are shipped as one model, with their calibration."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+import numpy as np
 from safetensors.numpy import save
 
-from bitnas.engine.finalists import Finalist, mean_logits
+from bitnas.engine.finalists import Finalist
 from bitnas.engine.scoring import Scorer
 from bitnas.engine.trial import Trial
 from bitnas.model.calibration import Calibration, Logits
+from bitnas.space import Cost, Signature, total_cost
 from bitnas.training.jobs import Member, Rows
 
-WEIGHTS_FORMAT = 1
+# From 2, a member lacks the weights that it shares with its source, and they have unequal shares.
+WEIGHTS_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class Ensemble:
     def winner(self) -> Trial:
         return self.trials[0]
 
+    def cost(self, signature: Signature) -> Cost:
+        return total_cost((member.design for member in self.members), signature)
+
     def to_safetensors(self) -> bytes:
         arrays = {
             f"{index}.{name}": value
@@ -33,11 +40,19 @@ class Ensemble:
             for name, value in member.weights.items()
         }
         designs = [asdict(member.design) for member in self.members]
-        return save(arrays, {"bitnas": json.dumps({"format": WEIGHTS_FORMAT, "designs": designs})})
+        shares = [member.share for member in self.members]
+        facts = {"format": WEIGHTS_FORMAT, "designs": designs, "shares": shares}
+        return save(arrays, {"bitnas": json.dumps(facts)})
 
 
-def average(finalists: list[Finalist], scorer: Scorer) -> Ensemble:
-    rows, logits = finalists[0].rows, mean_logits(finalists)
-    calibration = scorer.calibrate(rows, logits)
-    members = [Member(each.trial.design, each.weights, 1 / len(finalists)) for each in finalists]
-    return Ensemble([each.trial for each in finalists], members, calibration, rows, logits)
+def weighted(shares: Sequence[tuple[Finalist, float]], scorer: Scorer) -> Ensemble:
+    """The finalists' predictions are for the same rows."""
+    rows = shares[0][0].rows
+    logits = np.sum([share * each.logits for each, share in shares], axis=0)
+    members = [Member(each.trial.design, each.weights, share) for each, share in shares]
+    trials = [each.trial for each, _ in shares]
+    return Ensemble(trials, members, scorer.calibrate(rows, logits), rows, logits)
+
+
+def average(finalists: Sequence[Finalist], scorer: Scorer) -> Ensemble:
+    return weighted([(each, 1 / len(finalists)) for each in finalists], scorer)

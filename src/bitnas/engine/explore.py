@@ -1,23 +1,25 @@
-"""The search proper: ask the sampler, train on the workers, tell it the result."""
+"""Trained trials: ask the sampler, train on the workers, tell it the result."""
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bitnas.engine.clock import Clock
 from bitnas.engine.dispatch import Answer
+from bitnas.engine.mixing import Mixer
 from bitnas.engine.plan import Planner
 from bitnas.engine.scoring import Scorer
 from bitnas.engine.state import SearchFolder
-from bitnas.engine.study import Study
+from bitnas.engine.study import Proposal, Study
 from bitnas.engine.trainings import Trainings
-from bitnas.engine.trial import Trial, paces
+from bitnas.engine.trial import Trial, paces, size_of
 from bitnas.errors import BitnasError
-from bitnas.space import Design
+from bitnas.space import Design, Family
 from bitnas.training.jobs import Diverged, Trained, TrainingFailed
 
 TRIALS_BEFORE_STOPPING_EARLY = 4
@@ -36,6 +38,13 @@ class _Asked:
     started: float
 
 
+class Rival(NamedTuple):
+    """The frozen features that trainings have to improve on."""
+
+    mixer: Mixer
+    settle: Callable[[Proposal], None]  # scores a proposal that needs no training
+
+
 class Exploration:
     def __init__(
         self,
@@ -45,7 +54,9 @@ class Exploration:
         scorer: Scorer,
         folder: SearchFolder,
         clock: Clock,
+        rival: Rival | None = None,
     ) -> None:
+        self._rival, self._probing = rival, False
         self._study, self._plan, self._trainings = study, plan, trainings
         self._scorer, self._folder, self._clock = scorer, folder, clock
         self._results = {trial.key: trial for trial in self._study.finished if trial.reusable}
@@ -57,10 +68,12 @@ class Exploration:
         self._in_batches = self._plan.preset.faithful or not self._plan.timed
         self._batch_size = max(LEAST_BATCH, 2 * plan.workers)
 
-    def run(self) -> None:
+    def run(self, *, probing: bool = False) -> None:
+        """With `probing`, only until each family has had one training."""
+        self._probing = probing
         dispatcher = self._trainings.dispatcher
-        for number, bits in self._study.interrupted():
-            self._admit(number, bits)
+        for proposal in self._study.interrupted():
+            self._admit(proposal)
         if self._in_batches and self._study.asked % self._batch_size and self._wants_more():
             self._ask_batch()  # the rest of one that was being asked when the search was killed
         while self._waiting or self._wants_more():
@@ -69,11 +82,11 @@ class Exploration:
             elif self._queue and dispatcher.has_room:
                 self._start(self._queue.pop(0))
             elif not self._in_batches and dispatcher.has_room and self._wants_more():
-                self._admit(*self._study.ask())
+                self._admit(self._study.ask(self._next_family()))
             else:
                 dispatcher.wait()
             dispatcher.tick()
-        if not self._leaders:
+        if not self._has_model:
             # Nothing here is worth resuming, and the same command should try afresh.
             self._folder.erase()
             errors = [trial.error for trial in self._study.finished]
@@ -82,10 +95,31 @@ class Exploration:
                 f"The commonest reason: {max(errors, key=errors.count)}."
             )
 
+    @property
+    def _has_model(self) -> bool:
+        return bool(self._leaders or self._rival)
+
+    def _trainings_of(self, family: Family) -> int:
+        designs = [waiting[0].design for waiting in self._waiting.values()]
+        designs += [trial.design for trial in self._study.finished]
+        return sum(design.trains and design.family == family.name for design in designs)
+
+    def _next_family(self) -> Family:
+        """Families take turns, but one that has added to the frozen features gets three."""
+        paying = {
+            trial.design.family for trial in self._leaders if trial.metrics.get("gain", 0) > 0
+        }
+        return min(
+            self._plan.preset.families,
+            key=lambda family: self._trainings_of(family) / (3 if family.name in paying else 1),
+        )
+
     def _wants_more(self) -> bool:
         if self._study.asked >= (self._plan.trials or math.inf):
             return False
-        if not self._leaders:
+        if self._probing:
+            return not all(self._trainings_of(family) for family in self._plan.preset.families)
+        if not self._has_model:
             # However short the time, there has to be a model.
             hopeless = len(self._study.finished) >= FAILURES_BEFORE_GIVING_UP
             if hopeless or not self._waiting:
@@ -98,25 +132,36 @@ class Exploration:
         if not self._plan.timed:
             return math.inf
         designs = [trial.design for trial in self._leaders]
+        if self._rival and not any(trial.metrics["gain"] > 0 for trial in self._leaders):
+            return self._clock.left_to_train  # There would be no finals.
         return self._clock.left_to_train - self._plan.seconds_for_finals(designs)
 
     def _ask_batch(self) -> None:
         if self._plan.preset.faithful:
-            count = self._study.independent_trials(RANDOM_BATCH[self._plan.timed])
+            count = self._study.independent_trials(
+                self._next_family(), RANDOM_BATCH[self._plan.timed]
+            )
         else:
             count = self._batch_size - self._study.asked % self._batch_size
         if self._plan.trials:
             count = min(count, self._plan.trials - self._study.asked)
-        for number, bits in [self._study.ask() for _ in range(count)]:
-            self._admit(number, bits)
+        families = self._plan.preset.families
+        turns = [families[(self._study.asked + turn) % len(families)] for turn in range(count)]
+        for proposal in [self._study.ask(family) for family in turns]:
+            self._admit(proposal)
         # The dearest go first, so that no straggler runs alone; but last if time may run out.
         self._queue.sort(
             key=lambda asked: self._plan.full_seconds(asked.design, self._plan.folds.trial),
             reverse=not self._plan.timed,
         )
 
-    def _admit(self, number: int, bits: dict[str, int]) -> None:
-        design = self._plan.fit(self._study.family.space.decode(bits))
+    def _admit(self, proposal: Proposal) -> None:
+        number, family, bits = proposal
+        wanted = family.space.decode(bits)
+        design = self._plan.fit(wanted) if wanted.trains else wanted
+        fits = design.cost(self._plan.signature).within(self._plan.preset.limit)
+        if self._rival and family.headed and not (design.trains and fits):
+            return self._rival.settle(proposal)
         key = design.key(self._plan.signature, self._plan.full_epochs(design))
         asked = _Asked(number, bits, design, key, time.time())
         if asked.key in self._results:
@@ -127,13 +172,14 @@ class Exploration:
             self._waiting[asked.key] = [asked]
             self._queue.append(asked)
 
-    def _early_bar(self, number: int) -> float | None:
+    def _early_bar(self, asked: _Asked) -> float | None:
         """Hopeless means over twice the ranking errors that good trials had at the same point."""
         if self._plan.preset.fixed_epochs:
             return None
-        before = number - number % self._batch_size if self._in_batches else math.inf
+        before = asked.number - asked.number % self._batch_size if self._in_batches else math.inf
         earlier = (trial for trial in self._study.finished if trial.number < before)
-        known = [trial.early_auc for trial in earlier if trial.early_auc is not None]
+        alike = (trial for trial in earlier if trial.design.family == asked.design.family)
+        known = [trial.early_auc for trial in alike if trial.early_auc is not None]
         if len(known) < TRIALS_BEFORE_STOPPING_EARLY:
             return 0.0
         return float(1 - 2 * (1 - np.quantile(known, 0.75)) - 0.01)
@@ -141,21 +187,31 @@ class Exploration:
     def _start(self, asked: _Asked) -> None:
         plan, window, then = self._plan, self._window(), partial(self._finish, asked)
         asked.started = time.time()
-        if window <= 0 and self._leaders:
+        if window <= 0 and self._has_model:
             return then(TrainingFailed("the time ran out before it could start"))
-        seconds, bar = min(plan.trial_seconds(), max(window, 0.01)), self._early_bar(asked.number)
+        seconds, bar = min(plan.trial_seconds(), max(window, 0.01)), self._early_bar(asked)
+        least_epochs = 0.0 if self._rival else plan.least_epochs()
         self._trainings.start(
-            plan, asked.design, plan.folds.trial, seconds, asked.key, then, least_auc=bar
+            plan,
+            asked.design,
+            plan.folds.trial,
+            seconds,
+            asked.key,
+            then,
+            least_auc=bar,
+            least_epochs=least_epochs,
         )
 
     def _finish(self, asked: _Asked, answer: Answer) -> None:
-        plan, cost = self._plan, asked.design.cost(self._plan.signature)
-        size = {"parameters": cost.parameters, "flops": cost.flops}
+        plan = self._plan
+        size = size_of(asked.design, plan.signature, self._folder.state.core_pace or 1.0)
         facts: dict[str, Any]
         if isinstance(answer, TrainingFailed):
             facts = {"outcome": "failed", "fitness": None, "metrics": size, "error": str(answer)}
         else:
             fitness, metrics = self._scorer.assess(answer.rows, answer.logits)
+            if self._rival:
+                metrics["gain"] = self._rival.mixer.weigh(answer.rows, answer.logits).gain
             facts = {
                 "outcome": "stopped early" if answer.stopped_early else "trained",
                 "fitness": fitness,
@@ -184,15 +240,4 @@ class Exploration:
                 self._folder.discard(f"trial-{beaten.number}")
 
     def _repeat(self, asked: _Asked, first: Trial) -> None:
-        failed = first.outcome == "failed"
-        self._study.tell(
-            Trial(
-                **vars(asked),
-                outcome="failed" if failed else "cached",
-                fitness=first.fitness,
-                metrics=first.metrics | {"seconds": 0.0},
-                loss_curve=first.loss_curve,
-                error=first.error,
-                ended=time.time(),
-            )
-        )
+        self._study.tell(first.repeated(asked.number, asked.bits, asked.started))

@@ -1,6 +1,7 @@
 """From the best trials to the networks that are shipped: retry, choose, refit."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,11 +10,11 @@ import numpy as np
 from bitnas.engine.clock import Clock
 from bitnas.engine.dispatch import Answer
 from bitnas.engine.plan import Planner, line_up
-from bitnas.engine.scoring import Scorer
 from bitnas.engine.state import SearchFolder
 from bitnas.engine.trainings import Trainings
 from bitnas.engine.trial import Trial
 from bitnas.model.calibration import Logits
+from bitnas.space import Cost, shrink
 from bitnas.training.jobs import Diverged, Fold, Rows, Trained, Weights
 
 _MOST_THREADS = 4
@@ -35,11 +36,11 @@ def mean_logits(finalists: list[Finalist]) -> Logits:
     return logits
 
 
-def choose(finalists: list[Finalist], scorer: Scorer) -> list[Finalist]:
+def choose(finalists: list[Finalist], judge: Callable[[Rows, Logits], float]) -> list[Finalist]:
     """The best few, best first. They make different mistakes, so more win unless clearly worse."""
 
     def fitness(chosen: list[Finalist]) -> float:
-        return scorer.assess(chosen[0].rows, mean_logits(chosen))[0]
+        return judge(chosen[0].rows, mean_logits(chosen))
 
     finalists = sorted(finalists, key=lambda finalist: -fitness([finalist]))
     options = [finalists[:size] for size in range(len(finalists), 0, -1)]
@@ -83,13 +84,13 @@ class Finals:
                 finalists.append(Finalist(trial, first.weights, rows, logits))
         return finalists
 
-    def refit(self, chosen: list[Finalist]) -> list[Finalist]:
+    def refit(self, chosen: list[Finalist], limit: Cost) -> list[Finalist]:
         """Train on every development image, as many members as time and size allow."""
         plan, designs = self.plan, [finalist.trial.design for finalist in chosen]
         if (count := self.folder.round.members) is None:
             count = plan.member_count(designs, self.clock.left_to_train)
             self.folder.note_round(members=count)
-        members = [chosen[k] for k in line_up(designs, plan.signature, count, plan.preset.limit)]
+        members = [chosen[k] for k in line_up(designs, plan.signature, count, limit)]
         named = {f"refit-{k}-{each.trial.number}": each.trial for k, each in enumerate(members)}
         seconds = plan.refit_seconds(self.clock.left_to_train)
         refits = self._train_all(named, (plan.folds.everything,), seconds)
@@ -98,6 +99,19 @@ class Finals:
             for member, refit in zip(members, refits, strict=True)
             if refit
         ]
+
+    def cut_down(self, trial: Trial, limit: Cost) -> Finalist | None:
+        """The trial's design within a tighter limit, trained anew. None if it cannot be."""
+        plan = self.plan
+        design = shrink(
+            trial.design, plan.signature, limit, keep_resolution=plan.preset.keep_resolution
+        )
+        if design == trial.design:
+            return None
+        trial = trial.model_copy(update={"design": design})
+        name = f"cut-{design.key(plan.signature, 0)}"
+        (run,) = self._train_all({name: trial}, plan.folds.trial, plan.trial_seconds())
+        return Finalist(trial, run.weights, run.rows, run.logits) if run else None
 
     def _first_trainings(self, trials: list[Trial]) -> list[Trained | None]:
         """What the trials left, or the same trainings again where those files are lost."""

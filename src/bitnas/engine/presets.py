@@ -1,15 +1,16 @@
 """The two protocols. They differ in these settings, and run the same code."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bitnas.settings import SearchSettings
 from bitnas.space import Cost, Design, Family, Space
+from bitnas.space.pretrained import Backbone, pretrained_family
 from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, STARTS
 
 DEFAULT_SECONDS = 300.0
-DEFAULT_MAX_PARAMS = 550_000
 PAPER_TRIALS = 200
 PAPER_EPOCHS = 20
 PAPER_TEST_FRACTION = 0.1
@@ -36,14 +37,17 @@ class Preset:
     # With none, the best trial's own weights are shipped.
     finalists: int = 0
     members: int = 1
+    patience: float = 1.0  # A trial gets so many times the usual time.
 
 
-def preset_for(settings: SearchSettings) -> Preset:
+def preset_for(settings: SearchSettings, backbones: Sequence[Backbone] = ()) -> Preset:
+    pretrained = [pretrained_family(backbones)] if backbones else []
+
     def scratch(space: Space, starts: tuple[Design, ...] = ()) -> dict[str, Any]:
         if settings.image_size:
             space = space.fixing({"resolution": settings.image_size, "aspect": "square"})
         return {
-            "families": (Family("scratch", space, starts),),
+            "families": (*pretrained, Family("scratch", space, starts)),
             "reference": space.decode(space.encode(STARTS[0])) if starts else STARTS[0],
             "limit": Cost(parameters=settings.max_params or math.inf),
             "keep_resolution": settings.image_size is not None,
@@ -65,6 +69,8 @@ def preset_for(settings: SearchSettings) -> Preset:
         smoothing=0.5,
         finalists=4,
         members=4,
+        # Only a long training has anything to add to frozen features.
+        patience=2.0 if backbones else 1.0,
     )
 
 
@@ -74,9 +80,7 @@ def with_defaults(settings: SearchSettings) -> SearchSettings:
     if settings.protocol == "paper":
         defaults = {"trials": PAPER_TRIALS, "test_fraction": PAPER_TEST_FRACTION}
     else:
-        defaults = {"max_params": DEFAULT_MAX_PARAMS}
-        if settings.trials is None:
-            defaults["time"] = DEFAULT_SECONDS
+        defaults = {"time": DEFAULT_SECONDS} if settings.trials is None else {}
     return settings.model_copy(
         update=defaults | settings.model_dump(exclude_unset=True, exclude_none=True)
     )

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from bitnas.engine.assembly import Assembled
 from bitnas.engine.ensemble import Ensemble
 from bitnas.engine.progress import Observer
 from bitnas.engine.resources import Resources
@@ -14,35 +15,22 @@ from bitnas.engine.result import SearchResult
 from bitnas.engine.study import Study
 from bitnas.engine.summary import Outcome, Summariser
 from bitnas.engine.trial import best_so_far, size_front
-from bitnas.errors import BitnasError
 from bitnas.model.card import ModelCard, stamp
 from bitnas.model.classifier import Classifier
 from bitnas.model.evidence import HeldOut, recall_target, shows_skill
 from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE, OutOfFold, named_copy
 from bitnas.report.page import render_report
 from bitnas.settings import SearchSettings
-from bitnas.space import Signature, total_cost
+from bitnas.space import Signature
 from bitnas.storage import write_whole
 from bitnas.tracking.judged import versions_judged
 from bitnas.tracking.registry import Provenance, register
 from bitnas.tracking.runs import SearchRun
 from bitnas.tracking.store import state_folder
 from bitnas.tracking.versions import Versions
-from bitnas.training import tasks
-from bitnas.training.jobs import Rows, TrainingFailed
-from bitnas.workers.interface import Workers
+from bitnas.training.jobs import Rows
 
 REPORT_FILE = "report.html"
-
-
-def export(ensemble: Ensemble, signature: Signature, workers: Workers) -> bytes:
-    scale, bias = ensemble.calibration.scale, ensemble.calibration.bias
-    for _ in range(2):  # The first worker may be lost.
-        try:
-            return workers.submit(tasks.export, ensemble.members, signature, scale, bias).result()
-        except TrainingFailed as error:
-            cause = "\n".join([str(error), *getattr(error, "__notes__", [])])
-    raise BitnasError(f"The model could not be exported: {cause}")
 
 
 @dataclass(frozen=True)
@@ -55,9 +43,9 @@ class Publisher:
     observer: Observer
     notes: Sequence[str] = ()  # sentences on how the search went
 
-    def ship(self, ensemble: Ensemble, key: str | None) -> SearchResult:
+    def ship(self, assembled: Assembled, key: str | None) -> SearchResult:
         """`key` names the version among this run's. Without one, the model is only tested."""
-        dataset = self.resources.dataset
+        dataset, ensemble = self.resources.dataset, assembled.ensemble
         rows, first = np.unique(ensemble.rows, return_index=True)
         calibrated = ensemble.calibration.probabilities(ensemble.logits[first]).astype(np.float32)
         development = dataset.development
@@ -68,7 +56,7 @@ class Publisher:
             threshold = min(threshold, target.threshold)
             target = replace(target, threshold=threshold)
         card = ModelCard(dataset.classes, dataset.preprocessing, threshold, min_recall)
-        graph = stamp(export(ensemble, self.signature, self.resources.workers), card)
+        graph = stamp(assembled.graph, card)
 
         # The test runs the shipped graph, so its score is the one that `predict` gives.
         test, evaluation = dataset.test, None
@@ -80,7 +68,7 @@ class Publisher:
             )
         tested = HeldOut(test.labels, probabilities, test.groups)
 
-        cost = total_cost((member.design for member in ensemble.members), self.signature)
+        cost = ensemble.cost(self.signature)
         result = SearchResult(
             name=self.run.name,
             version=None,
@@ -100,6 +88,7 @@ class Publisher:
             shows_skill=shows_skill(validated, tested, len(self.study.finished)),
             required_recall=target,
             notes=tuple(self.notes),
+            latency_ms=assembled.latency_ms,
         )
         metrics = self._log(ensemble, result)
         if key is None:
@@ -178,6 +167,7 @@ class Publisher:
             "members": result.members,
             "parameters": result.parameters,
             "flops": result.flops,
+            "latency_ms": result.latency_ms or 0.0,
         }
         self.run.log_summary(
             metrics=metrics | {"trials": result.trials},

@@ -14,9 +14,11 @@ from bitnas.data.versioning import dvc_hash
 from bitnas.engine.folds import with_even_classes
 from bitnas.engine.presets import preset_for
 from bitnas.engine.progress import Observer, Progress
+from bitnas.engine.weights import Weights, find_weights
 from bitnas.errors import DISK_FULL, BitnasError
 from bitnas.settings import NAME_BYTES, SearchSettings
 from bitnas.tracking.store import Store, state_folder
+from bitnas.training import tasks
 from bitnas.workers.interface import Workers
 from bitnas.workers.local import LocalWorkers
 
@@ -32,6 +34,7 @@ class Resources:
     record: "DataRecord"
     workers: Workers
     store: Store
+    weights: Weights
 
 
 def default_name(source: Data) -> str:
@@ -53,13 +56,20 @@ def open_resources(
     try:
         # Workers take seconds to import torch, so they start before anything else.
         with start_workers(settings.model_copy(update={"name": name})) as workers:
-            dataset = prepare(source, settings, state=state_folder(), name=name)
+            weights = find_weights(settings, workers, observer.say)
+            for note in weights.notes:
+                observer.say(note)
+            for _ in range(workers.expected() if weights.files else 0):
+                workers.submit(tasks.load_backbones)
+            dataset = prepare(
+                source, settings, state=state_folder(), name=name, large=bool(weights.files)
+            )
             for line in dataset.audit.lines(with_names=True):
                 observer.say(line)
             if preset.cut_classes and dataset.audit.test_split == "held out":
                 dataset = replace(dataset, test=with_even_classes(dataset.test))
             record = _record(source, settings, dataset)
-            yield Resources(name, source, dataset, record, workers, Store.open())
+            yield Resources(name, source, dataset, record, workers, Store.open(), weights)
     except OSError as error:
         if error.errno in DISK_FULL:
             problem = "the disk is full. Free some space, then run the same command to resume"

@@ -1,6 +1,6 @@
 """What a search hands back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bitnas.model.evidence import RecallTarget
@@ -30,6 +30,8 @@ class SearchResult:
     required_recall: RecallTarget | None = None
     versions_judged: int = 0  # by this test split, when this one was registered
     notes: tuple[str, ...] = ()  # on how the search went
+    # For one image on one thread, measured on the shipped graph. None if 0.1.0 stored the result.
+    latency_ms: float | None = field(default=None, compare=False)
 
     @property
     def model(self) -> str:
@@ -45,9 +47,10 @@ class SearchResult:
         """What was found, in words."""
         networks = f"{self.members} networks" if self.members > 1 else "one network"
         trials = f"{self.trials:,} trials" if self.trials > 1 else "1 trial"
+        speed = f"{self.latency_ms:.3g} ms" if self.latency_ms else f"{self.flops / 1e6:.1f} MFLOPs"
         lines = [
             f"The best of {trials} is {self.name} version {self.version}:",
-            f"{networks}, {self.parameters:,} parameters, {self.flops / 1e6:.1f} MFLOPs an image.",
+            f"{networks}, {self.parameters:,} parameters, {speed} an image.",
             "",
         ]
         if self.evaluation:

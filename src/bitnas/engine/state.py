@@ -19,7 +19,7 @@ from bitnas.errors import DamagedFile, UserError
 from bitnas.storage import read_versioned, remove_drafts, write_whole
 from bitnas.training.jobs import Trained
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _STATE_FILE, _SPARE_FILE = "state.json", "state.spare.json"
 _PREDICTIONS = ("rows", "logits")
 
@@ -29,6 +29,7 @@ class Round(BaseModel, frozen=True):
 
     budget: Budget
     training_seconds: float | None = None  # what was left when its first trial could start
+    screened: int = 0  # how many of the steps that come before exploring are done
     explored: bool = False
     finalists: list[int] | None = None  # trial numbers
     members: int | None = None
@@ -41,6 +42,7 @@ class State(BaseModel, frozen=True):
     spent: float = 0.0
     folds: int | None = None  # the most that a trial may use; fixed, so that trials compare
     explored_trials: int = 0  # that the journal must hold, since later steps build on them
+    core_pace: float | None = None  # fixed, so that --max-latency cuts every trial alike
     rounds: list[Round]
 
 
@@ -56,7 +58,7 @@ class SearchFolder:
 
     def note(self, **facts: Any) -> None:
         """Change these fields of the state, and save it."""
-        self.state = self.state.model_copy(update=facts)
+        self.state = self.state.model_copy(update=facts | {"format": FORMAT_VERSION})
         content = self.state.model_dump_json().encode()
         write_whole(self.path / _STATE_FILE, content)
         if facts.keys() != {"spent"}:  # which changes twice a second

@@ -1,10 +1,12 @@
 """The Optuna study of a search: its sampler, and its journal on disk."""
 
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import optuna
-from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.samplers import RandomSampler, TPESampler
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.storages.journal._file import BaseJournalFileLock
 from optuna.trial import TrialState
@@ -15,6 +17,7 @@ from bitnas.errors import DamagedFile
 from bitnas.samplers import BUMDASampler, GASampler, ILSSampler, SASampler
 from bitnas.samplers.adapter import BitSampler
 from bitnas.settings import SamplerName
+from bitnas.space import Design, Family
 
 _OURS = {"bumda": BUMDASampler, "ga": GASampler, "sa": SASampler, "ils": ILSSampler}
 _CONTROLS = {"random": RandomSampler, "tpe": TPESampler}
@@ -31,7 +34,15 @@ class _AlreadyLocked(BaseJournalFileLock):
         pass
 
 
+class Proposal(NamedTuple):
+    number: int  # among all the search's trials
+    family: Family
+    bits: dict[str, int]
+
+
 class Study:
+    """One Optuna study for each family, since their bits differ, in one journal."""
+
     def __init__(
         self,
         journal: Path,
@@ -41,36 +52,39 @@ class Study:
         log: Callable[[Trial], None],
     ) -> None:
         """`log` is given every finished trial, those of earlier commands too."""
-        (self.family,) = preset.families
         self._log, self._leading = log, max(1, preset.finalists)
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._sampler_name, self._seed = sampler, seed
-        self._sampler: BaseSampler = (
-            _OURS[sampler](seed=seed, faithful=preset.faithful)
-            if sampler in _OURS
-            else _CONTROLS[sampler](seed=seed)
-        )
-        self._study = optuna.create_study(
-            storage=_open_journal(journal),
-            study_name="search",
-            direction="maximize",
-            sampler=self._sampler,
-            load_if_exists=True,
-        )
-        self._bit_names = self.family.space.bit_names
-        stored = self._study.get_trials(deepcopy=False)
-        for design in self.family.starts[len(stored) :]:
-            self._study.enqueue_trial(self.family.space.encode(design))
-
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        storage = _open_journal(journal)
+        self._studies: dict[str, optuna.Study] = {}
         self.finished: list[Trial] = []
-        self._open: dict[int, optuna.Trial] = {}
-        for frozen in stored:
-            if _RESULT in frozen.user_attrs:
-                self.finished.append(Trial.model_validate(frozen.user_attrs[_RESULT]))
-                if frozen.state == TrialState.RUNNING:
-                    self._close(self.finished[-1])
-            elif frozen.state == TrialState.RUNNING:
-                self._open[frozen.number] = optuna.Trial(self._study, frozen._trial_id)
+        running: list[tuple[Family, optuna.Trial]] = []
+        for family in preset.families:
+            self._studies[family.name] = study = optuna.create_study(
+                storage=storage,
+                # The last family is in every search.
+                study_name="search" if family is preset.families[-1] else family.name,
+                direction="maximize",
+                sampler=_OURS[sampler](seed=seed, faithful=preset.faithful)
+                if sampler in _OURS
+                else _CONTROLS[sampler](seed=seed),
+                load_if_exists=True,
+            )
+            stored = study.get_trials(deepcopy=False)
+            # Which of a headed family's starts are tried depends on the time that they take.
+            for design in () if family.headed else family.starts[len(stored) :]:
+                study.enqueue_trial(family.space.encode(design))
+            for frozen in stored:
+                if _RESULT in frozen.user_attrs:
+                    self.finished.append(Trial.model_validate(frozen.user_attrs[_RESULT]))
+                    if frozen.state == TrialState.RUNNING:
+                        _close(study, frozen.number, self.finished[-1])
+                elif frozen.state == TrialState.RUNNING:
+                    running.append((family, optuna.Trial(study, frozen._trial_id)))
+        self.finished.sort(key=lambda trial: trial.number)
+        taken = {trial.number for trial in self.finished}
+        free = (number for number in count() if number not in taken)
+        self._open = {next(free): each for each in running}
         for trial in self.finished:
             log(trial)
 
@@ -78,46 +92,60 @@ class Study:
     def asked(self) -> int:
         return len(self.finished) + len(self._open)
 
-    def interrupted(self) -> list[tuple[int, dict[str, int]]]:
-        """The number and bits of each trial that an earlier command started and did not finish."""
-        return [(number, self._bits(trial)) for number, trial in self._open.items()]
+    def interrupted(self) -> list[Proposal]:
+        """The trials that an earlier command started and did not finish."""
+        return list(map(self._proposal, self._open))
 
-    def ask(self) -> tuple[int, dict[str, int]]:
-        trial = self._study.ask()
-        self._open[trial.number] = trial
-        return trial.number, self._bits(trial)
+    def ask(self, family: Family, design: Design | None = None) -> Proposal:
+        """The sampler's next proposal, or else this design."""
+        study, number = self._studies[family.name], self.asked
+        if design:
+            study.enqueue_trial(family.space.encode(design))
+        self._open[number] = (family, study.ask())
+        return self._proposal(number)
 
     def tell(self, trial: Trial) -> None:
-        self._open.pop(trial.number).set_user_attr(_RESULT, trial.model_dump(mode="json"))
-        self._close(trial)
+        _, asked = self._open.pop(trial.number)
+        asked.set_user_attr(_RESULT, trial.model_dump(mode="json"))
+        _close(asked.study, asked.number, trial)
         self.finished.append(trial)
         self._log(trial)
 
     def leaders(self) -> list[Trial]:
-        """The best trials so far: those that may reach the finals, and whose weights are kept."""
-        return ranked(self.finished)[: self._leading]
+        """The best trainings so far: those that may reach the finals, and whose weights are kept.
 
-    def independent_trials(self, if_random: int) -> int:
+        Beside frozen features, the best are those that add most to them.
+        """
+        trainings = [trial for trial in ranked(self.finished) if trial.design.trains]
+        return sorted(trainings, key=lambda trial: -trial.metrics.get("gain", 0))[: self._leading]
+
+    def independent_trials(self, family: Family, if_random: int) -> int:
         """How many trials can be asked at once without changing what the sampler would do."""
-        if isinstance(self._sampler, BitSampler):
-            return self._sampler.independent_trials(self._study)
+        study = self._studies[family.name]
+        if isinstance(study.sampler, BitSampler):
+            return study.sampler.independent_trials(study)
         return if_random if self._sampler_name == "random" else int(not self._open)
 
-    def bit_probabilities(self) -> list[dict[str, float]]:
-        if isinstance(self._sampler, BUMDASampler):
-            return self._sampler.bit_probabilities(self._study)
+    def bit_probabilities(self, family: str) -> list[dict[str, float]]:
+        study = self._studies[family]
+        if isinstance(study.sampler, BUMDASampler):
+            return study.sampler.bit_probabilities(study)
         return []
 
-    def _bits(self, trial: optuna.Trial) -> dict[str, int]:
+    def _proposal(self, number: int) -> Proposal:
+        family, trial = self._open[number]
         if self._sampler_name in _CONTROLS:
             # Optuna's samplers would start their random numbers again after a resume.
-            seed = (self._seed * 1_000_003 + trial.number) % 2**32
-            self._study.sampler = _CONTROLS[self._sampler_name](seed=seed)
-        return {bit: trial.suggest_categorical(bit, (0, 1)) for bit in self._bit_names}
+            seed = (self._seed * 1_000_003 + number) % 2**32
+            trial.study.sampler = _CONTROLS[self._sampler_name](seed=seed)
+        bits = {bit: trial.suggest_categorical(bit, (0, 1)) for bit in family.space.bit_names}
+        return Proposal(number, family, bits)
 
-    def _close(self, trial: Trial) -> None:
-        state = TrialState.FAIL if trial.fitness is None else TrialState.COMPLETE
-        self._study.tell(trial.number, trial.fitness, state)
+
+def _close(study: optuna.Study, number: int, trial: Trial) -> None:
+    study.tell(
+        number, trial.fitness, TrialState.FAIL if trial.fitness is None else TrialState.COMPLETE
+    )
 
 
 def damaged_journal(journal: Path) -> DamagedFile:

@@ -83,7 +83,7 @@ class Summariser:
             parameters=result.parameters,
             flops=result.flops,
             bits=ensemble.winner.bits,
-            bit_probabilities=self.study.bit_probabilities(),
+            bit_probabilities=self.study.bit_probabilities(result.design.family),
             audit=dataset.audit.lines(with_names=not private),
             recipe=self._recipe(private),
         )
@@ -96,7 +96,7 @@ class Summariser:
 
     def _network(self, trial: Trial, design: Design) -> Network:
         layers = [DrawnLayer(*layer) for layer in design.drawn(self.signature)]
-        source = getattr(design, "source", None)
+        source = design.source
         weights = Weights(source.name, source.revision, source.licence) if source else None
         return Network(_point(trial), layers, design.fields(), weights)
 

@@ -8,7 +8,7 @@ from bitnas.engine.dispatch import Answer, Dispatcher
 from bitnas.engine.plan import Planner
 from bitnas.model.calibration import Labels
 from bitnas.space import Design
-from bitnas.training.jobs import Fold, Job
+from bitnas.training.jobs import Fold, Job, Rows
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Trainings:
     labels: Labels
     loss: str
     seed: int
+    groups: Rows
+    base: Callable[[Design], str | None]
 
     def start(
         self,
@@ -28,6 +30,7 @@ class Trainings:
         then: Callable[[Answer], None],
         *,
         least_auc: float | None = None,
+        least_epochs: float = 0.0,
         threads: int = 1,
     ) -> None:
         """A training of full length, or of as much as fits in `seconds`. `name` seeds it."""
@@ -42,5 +45,8 @@ class Trainings:
             least_auc=least_auc,
             threads=threads,
             loss=self.loss,
+            least_epochs=least_epochs,
+            base=self.base(design),
+            groups=self.groups,
         )
         self.dispatcher.start(job, then)

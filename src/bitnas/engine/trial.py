@@ -1,10 +1,11 @@
 """What is remembered of a finished trial."""
 
+import time
 from typing import Literal
 
 from pydantic import BaseModel
 
-from bitnas.space import StoredDesign
+from bitnas.space import Design, Signature, StoredDesign
 from bitnas.tracking.runs import TrialRecord
 
 
@@ -24,11 +25,28 @@ class Trial(BaseModel):
     started: float
     ended: float
 
+    def repeated(self, number: int, bits: dict[str, int], started: float) -> "Trial":
+        """A later trial that would be the same training, and takes this one's result."""
+        return Trial(
+            number=number,
+            bits=bits,
+            design=self.design,
+            key=self.key,
+            outcome="failed" if self.outcome == "failed" else "cached",
+            fitness=self.fitness,
+            metrics=self.metrics | {"seconds": 0.0},
+            loss_curve=self.loss_curve,
+            error=self.error,
+            started=started,
+            ended=time.time(),
+        )
+
     def record(self) -> TrialRecord:
         string = "".join(map(str, self.bits.values()))
         fitness = {} if self.fitness is None else {"fitness": self.fitness}
         return TrialRecord(
             number=self.number,
+            family=self.design.family,
             params={"bits": string, **self.design.fields()},
             metrics=self.metrics | fitness,
             loss_curve=self.loss_curve,
@@ -37,6 +55,15 @@ class Trial(BaseModel):
             started=self.started,
             ended=self.ended,
         )
+
+
+def size_of(design: Design, signature: Signature, core_pace: float) -> dict[str, float]:
+    cost = design.cost(signature)
+    return {
+        "parameters": cost.parameters,
+        "flops": cost.flops,
+        "latency_ms": core_pace * cost.latency,
+    }
 
 
 def ranked(trials: list[Trial]) -> list[Trial]:

@@ -24,9 +24,12 @@ class Calibration:
     bias: float | tuple[float, ...] = 0.0  # with more than two classes, one for each
     threshold: float = 0.5  # unused with more than two classes, where the likeliest wins
 
+    def applied(self, logits: Logits) -> Floats:
+        scaled: Floats = self.scale * logits.astype(float) + np.asarray(self.bias)
+        return scaled
+
     def probabilities(self, logits: Logits) -> Floats:
-        scaled = self.scale * logits.astype(float) + np.asarray(self.bias)
-        shares, _ = _softmax(_by_class(scaled))
+        shares, _ = _softmax(_by_class(self.applied(logits)))
         return shares[1] if logits.ndim == 1 else shares.T
 
     @classmethod

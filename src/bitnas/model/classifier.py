@@ -14,6 +14,7 @@ from bitnas.errors import UserError
 from bitnas.images.preprocessing import ImageError, preprocess
 from bitnas.model.card import ModelCard
 from bitnas.model.inputs import Inputs, NamedInput, named_inputs
+from bitnas.model.runtime import open_session
 from bitnas.storage import write_whole
 from bitnas.threads import map_in_threads
 
@@ -41,7 +42,7 @@ class Classifier:
         A path loads sooner and in less memory, but `graph` and `export` read the file again.
         """
         self._stored = graph
-        self._session = _open_session(graph)
+        self._session = open_session(graph)
         metadata = self._session.get_modelmeta().custom_metadata_map
         self.card = ModelCard.from_metadata(metadata)
         self._exported_as = metadata.get("model"), metadata.get("version", "")
@@ -145,21 +146,3 @@ def _name_tag(name: str | None, version: str) -> bytes:
     tag = onnx.ModelProto()
     onnx.helper.set_model_props(tag, {"model": name, "version": version})
     return bytes(tag.SerializeToString())
-
-
-def _open_session(graph: bytes | Path) -> Any:
-    # ONNX Runtime reports usage to Microsoft unless this is set before it loads.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()  # in case the caller had loaded it already
-    if isinstance(graph, Path) and not str(graph).isprintable():  # It takes only UTF-8 names.
-        graph = graph.read_bytes()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    try:
-        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base class.
-        cause = str(error).rpartition(" : ")[2]  # without the error codes
-        raise UserError(f"The model is damaged, or is not an ONNX file. {cause}") from None

@@ -45,7 +45,10 @@ def prepare(name: str) -> list[str]:
 
     params = dataset_params(name)
     state = state_folder()
-    dataset = prepare(params.images, with_defaults(params.settings), state=state, name=params.name)
+    settings = with_defaults(params.settings)
+    dataset = prepare(
+        params.images, settings, state=state, name=params.name, large=settings.wants_pretrained
+    )
     ensure_key(state, params.name)
     summary: dict[str, object] = {"digest": dataset.digest}
     for title, part in (("development", dataset.development), ("test", dataset.test)):

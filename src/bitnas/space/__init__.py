@@ -1,19 +1,32 @@
 """Bits to a design and its cost. `family` is the interface that each family meets."""
 
 from bitnas.space.encoding import Bits, Space
-from bitnas.space.family import Cost, Design, Family, Shape, Signature, shrink, total_cost
+from bitnas.space.family import (
+    Cost,
+    Design,
+    Family,
+    Headed,
+    Shape,
+    Signature,
+    Source,
+    shrink,
+    total_cost,
+)
+from bitnas.space.pretrained import PretrainedDesign
 from bitnas.space.scratch import ScratchDesign
 
 # What a stored design may be. Their fields tell them apart.
-StoredDesign = ScratchDesign
+StoredDesign = ScratchDesign | PretrainedDesign
 
 __all__ = [
     "Bits",
     "Cost",
     "Design",
     "Family",
+    "Headed",
     "Shape",
     "Signature",
+    "Source",
     "Space",
     "StoredDesign",
     "shrink",

@@ -35,9 +35,22 @@ class Cost(NamedTuple):
     parameters: float = math.inf
     flops: float = math.inf  # to predict one image, counting a multiply-add as two
     seconds: float = math.inf  # to train on one image once, by a model of one laptop core
+    latency: float = math.inf  # milliseconds to predict one image on one thread, by such a model
 
     def within(self, limit: "Cost") -> bool:
         return all(mine <= most for mine, most in zip(self, limit, strict=True))
+
+    def less(self, spent: "Cost") -> "Cost":
+        return Cost(*(most - part for most, part in zip(self, spent, strict=True)))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the weights that a design starts from were published."""
+
+    name: str  # on the Hugging Face hub, or of a user's file
+    revision: str
+    licence: str
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,15 @@ class Design(ABC):
     """A decoded bit string: one network and the way it is trained."""
 
     family: ClassVar[str]
+
+    @property
+    def source(self) -> Source | None:
+        return None
+
+    @property
+    def trains(self) -> bool:
+        """Whether it takes gradient steps. If not, it is a `Headed` design with a frozen body."""
+        return True
 
     @abstractmethod
     def cost(self, signature: Signature) -> Cost: ...
@@ -74,15 +96,49 @@ class Design(ABC):
 
 
 @dataclass(frozen=True)
+class Headed(Design):
+    """A linear head on a network that is trained already, so its features can be computed once."""
+
+    @abstractmethod
+    def frozen(self) -> Self:
+        """The design with only its head learning."""
+
+    @abstractmethod
+    def extractor(self, signature: Signature) -> Self:
+        """The frozen design whose features hold this one's. Equal for all that can share them."""
+
+    @abstractmethod
+    def blocks(self) -> list[slice]:
+        """The columns of its extractor's features that feed the head, group by group."""
+
+    @abstractmethod
+    def on(self, extractor: Self) -> Self:
+        """The same head, on other features."""
+
+    @abstractmethod
+    def neighbours(self) -> Iterator[Self]:
+        """What else to extract if this design's features do well, the likeliest to pay first."""
+
+    @abstractmethod
+    def suited(self, signature: Signature) -> Self:
+        """The design, asking no more of the images than they have."""
+
+
+@dataclass(frozen=True)
 class Family:
     name: str
     space: "Space"
     # Designs that do well on many kinds of image. A search tries them first.
     starts: tuple[Design, ...] = ()
 
+    @property
+    def headed(self) -> bool:
+        return issubclass(self.space.design, Headed)
+
 
 def total_cost(designs: Iterable[Design], signature: Signature) -> Cost:
-    return Cost(*map(sum, zip(*(design.cost(signature) for design in designs), strict=True)))
+    costs = [Cost(0, 0, 0, 0), *(design.cost(signature) for design in designs)]
+    return Cost(*map(sum, zip(*costs, strict=True)))
 
 
 def shrink(design: D, signature: Signature, limit: Cost, *, keep_resolution: bool) -> D:

@@ -34,6 +34,25 @@ class Job:
     # Networks this small gain little from more, and the result depends on the number.
     threads: int = 1
     loss: str = "binary"
+    least_epochs: float = 0.0  # that are trained even if `seconds` run out
+    base: str | None = None  # the file with the weights of the design's source
+    groups: Rows | None = None  # of each image, for a head that is fitted before the training
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """Compute a frozen design's features for some images."""
+
+    design: Design
+    signature: Signature
+    base: str
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class Extracted:
+    features: NDArray[np.float16]  # [rows, features]
+    seconds: float  # without building the network
 
 
 @dataclass(frozen=True)
@@ -55,6 +74,7 @@ class Member:
     design: Design
     weights: Weights
     share: float = 1.0  # The model's logits are the sum of its members', each times its share.
+    base: str | None = None  # as in `Job`; it holds the weights that `weights` leaves out
 
 
 class TrainingFailed(Exception):

@@ -32,6 +32,7 @@ class Learner(LightningModule):
         network: Network,
         loss: str,
         steps: int,
+        least_steps: int,
         epoch_steps: float,
         seconds: float,
         steps_to_spare: float,
@@ -41,7 +42,7 @@ class Learner(LightningModule):
         self.automatic_optimization = False
         self.network, self.loss = network, loss
         self.steps, self.epoch_steps, self.seconds = steps, epoch_steps, seconds
-        self.steps_to_spare = steps_to_spare
+        self.least_steps, self.steps_to_spare = least_steps, steps_to_spare
         self.quickest_step = 0.0
         self.check = check
         self.stopped_early = False
@@ -66,7 +67,11 @@ class Learner(LightningModule):
     def progress(self) -> float:
         spare = min(self.steps_to_spare * self.quickest_step, self.seconds / 2)
         elapsed = time.monotonic() - self.started
-        return max(self.steps_done / self.steps, elapsed / (self.seconds - spare))
+        by_time = min(
+            elapsed / (self.seconds - spare),
+            (self.steps_done + 1) / (self.least_steps + 1) if self.least_steps else math.inf,
+        )
+        return max(self.steps_done / self.steps, by_time)
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> None:
         began = time.monotonic()
@@ -106,7 +111,7 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
     learners, logits = [], []
     for index, fold in enumerate(job.folds):
         torch.manual_seed(job.seed + index)
-        network = build(job.design, job.signature)
+        network = build(job.design, job.signature, job.base)
         network.get_ready(job, fold, images, device)
         epoch_steps = len(fold.train) / network.batch_size
         seconds = max((deadline - time.monotonic()) / (len(job.folds) - index), 1e-3)
@@ -114,6 +119,7 @@ def train(job: Job, images: Tensor, device: torch.device) -> Trained:
             network,
             job.loss,
             math.ceil(job.epochs * epoch_steps),
+            math.ceil(job.least_epochs * epoch_steps),
             epoch_steps,
             seconds,
             # Predicting an image costs about half of training on it.

@@ -6,7 +6,6 @@ from importlib import import_module
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.optim import Optimizer
 
 from bitnas.space import Design, Shape, Signature
@@ -20,16 +19,9 @@ class Network(nn.Module, ABC):
     augmentation: str
     label_smoothing: float
     views: tuple[tuple[int, ...], ...]  # the axes to flip for each view that a prediction averages
-    rows: Tensor
-    columns: Tensor
-
-    def __init__(self, image: Shape, size: Shape) -> None:
-        super().__init__()
-        self.size = size
-        self.resizes = size != image
-        # Resizing as two matrix products gives the same numbers in torch and in ONNX.
-        self.register_buffer("rows", _resampling(image.height, size.height).T.contiguous())
-        self.register_buffer("columns", _resampling(image.width, size.width))
+    size: Shape  # of its inputs
+    resizes: bool
+    mean: Tensor
 
     @abstractmethod
     def get_ready(self, job: Job, fold: Fold, images: Tensor, device: torch.device) -> None:
@@ -53,16 +45,13 @@ class Network(nn.Module, ABC):
     def learned(self) -> Weights:
         """What `load_member` needs to build this network again."""
 
-    @property
-    def device(self) -> torch.device:
-        return self.rows.device
-
+    @abstractmethod
     def resize(self, images: Tensor) -> Tensor:
         """uint8 NHWC to NCHW in 0-1 at the design's resolution."""
-        pixels = images.permute(0, 3, 1, 2).float()
-        if self.resizes:
-            pixels = self.rows @ (pixels @ self.columns)
-        return pixels / 255
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
 
     def predict(self, images: Tensor) -> Tensor:
         """The logits of stored images."""
@@ -72,19 +61,17 @@ class Network(nn.Module, ABC):
         return logits.view(len(self.views), -1, *logits.shape[1:]).mean(0)
 
 
-def build(design: Design, signature: Signature) -> Network:
-    """Each family has a module of its name here, imported only by the searches that use it."""
+def build(design: Design, signature: Signature, base: str | None = None) -> Network:
+    """`base` is the file with the weights of the design's source.
+
+    Each family has a module of its name here, imported only by the searches that use it.
+    """
     family: Callable[..., Network] = import_module(f"{__package__}.{design.family}").build
-    return family(design, signature)
+    return family(design, signature, base)
 
 
 def load_member(member: Member, signature: Signature) -> Network:
-    network = build(member.design, signature)
-    network.load_state_dict({name: torch.tensor(value) for name, value in member.weights.items()})
+    network = build(member.design, signature, member.base)
+    learned = {name: torch.tensor(value) for name, value in member.weights.items()}
+    network.load_state_dict(network.state_dict() | learned if member.base else learned)
     return network.eval()
-
-
-def _resampling(source: int, target: int) -> Tensor:
-    """The [source, target] matrix of an antialiased linear resize."""
-    identity = torch.eye(source)[None, None]
-    return functional.interpolate(identity, (source, target), mode="bilinear", antialias=True)[0, 0]

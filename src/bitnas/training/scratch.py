@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.onnx import is_in_onnx_export
 from torch.optim import SGD, AdamW, Optimizer
 
@@ -67,13 +68,18 @@ class Head(nn.Module):
 
 
 class ScratchNetwork(Network):
-    mean: Tensor
     spread: Tensor
+    rows: Tensor
+    columns: Tensor
 
-    def __init__(self, design: ScratchDesign, signature: Signature) -> None:
+    def __init__(self, design: ScratchDesign, signature: Signature, base: None) -> None:
+        super().__init__()
         self.design, self.layout = design, lay_out(design, signature)
         image = signature.image
-        super().__init__(image, self.layout.input)
+        self.size, self.resizes = self.layout.input, self.layout.input != image
+        # Resizing as two matrix products gives the same numbers in torch and in ONNX.
+        self.register_buffer("rows", _resampling(image.height, self.size.height).T.contiguous())
+        self.register_buffer("columns", _resampling(image.width, self.size.width))
         self.batch_size, self.label_smoothing = design.batch_size, design.label_smoothing
         self.augmentation, self.views = design.augmentation, design.views
         self.register_buffer("mean", torch.zeros(1, image.channels, 1, 1))
@@ -127,6 +133,12 @@ class ScratchNetwork(Network):
     def rate_factor(self, progress: float) -> float:
         return 1.0 if self.design.optimiser == "sgd" else one_cycle(progress)
 
+    def resize(self, images: Tensor) -> Tensor:
+        pixels = images.permute(0, 3, 1, 2).float()
+        if self.resizes:
+            pixels = self.rows @ (pixels @ self.columns)
+        return pixels / 255
+
     def normalise(self, pixels: Tensor) -> Tensor:
         if self.design.normalisation == "image":
             centred = pixels - pixels.mean((1, 2, 3), keepdim=True)
@@ -158,6 +170,12 @@ class ScratchNetwork(Network):
             name: trimmed(value, self._unpadded[name]).cpu().contiguous().numpy()
             for name, value in self.state_dict().items()
         }
+
+
+def _resampling(source: int, target: int) -> Tensor:
+    """The [source, target] matrix of an antialiased linear resize."""
+    identity = torch.eye(source)[None, None]
+    return functional.interpolate(identity, (source, target), mode="bilinear", antialias=True)[0, 0]
 
 
 build = ScratchNetwork

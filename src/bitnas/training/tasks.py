@@ -4,14 +4,17 @@ import logging
 import os
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitnas.space import Signature
-from bitnas.training.jobs import Job, Member, Trained
+from bitnas.space import Signature, Source
+from bitnas.space.pretrained import Backbone
+from bitnas.training.jobs import Extracted, Extraction, Job, Member, Trained
 
 if TYPE_CHECKING:
     import torch
@@ -63,14 +66,45 @@ def release(key: str) -> None:
 
 def run_job(key: str, job: Job) -> Trained:
     """Train on the images that `key` names: those given to `hold`, or else a .npy file."""
+    from bitnas.training.loop import train
+
+    with _turn(key, job.threads) as (images, device):
+        return train(job, images, device)
+
+
+def run_extraction(key: str, job: Extraction) -> Extracted:
+    from bitnas.training.features import extract
+
+    with _turn(key, threads=1) as (images, device):
+        return extract(job, images, device)
+
+
+def load_backbones() -> None:
+    """Import timm, which takes seconds, while the coordinator is still reading the images."""
+    import bitnas.training.features  # noqa: F401
+
+
+def published(model: str) -> Source:
+    from bitnas.training import backbones
+
+    return backbones.published(model)
+
+
+def describe(model: str, source: Source, weights: str) -> Backbone:
+    from bitnas.training import backbones
+
+    return backbones.describe(model, source, weights)
+
+
+@contextmanager
+def _turn(key: str, threads: int) -> Iterator[tuple["torch.Tensor", "torch.device"]]:
     import torch
 
     from bitnas.training.hardware import make_resident
-    from bitnas.training.loop import train
 
     assert _process.device is not None, "set_up comes first"
     with _process.turn:
-        torch.set_num_threads(min(job.threads, _process.cores))
+        torch.set_num_threads(min(threads, _process.cores))
         # Weights that decay towards zero would otherwise slow a CPU down many times over.
         torch.set_flush_denormal(True)
         if key not in _process.resident:
@@ -78,7 +112,7 @@ def run_job(key: str, job: Job) -> Trained:
             images = np.load(key, mmap_mode="c") if held is None else np.require(held, None, "W")
             _process.resident[key] = make_resident(torch.from_numpy(images), _process.device)
         try:
-            return train(job, _process.resident[key], _process.device)
+            yield _process.resident[key], _process.device
         finally:
             # Other workers share the card, and the next design needs other sizes anyway.
             (torch.mps if _process.device.type == "mps" else torch.cuda).empty_cache()

@@ -1,4 +1,4 @@
-"""What each step of a search may spend. Nothing here reads a clock."""
+"""What the trials, the retries and the refits may spend."""
 
 import math
 import statistics
@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from bitnas.engine.folds import Folds
 from bitnas.engine.presets import Preset
-from bitnas.space import Cost, Design, Signature, shrink, total_cost
+from bitnas.space import Cost, Design, Headed, Signature, shrink, total_cost
 from bitnas.threads import THREADS
 from bitnas.training.jobs import Fold
 
@@ -30,6 +30,10 @@ STANDARD_LENGTH = 2.0
 # More members are added only while they stay this cheap: a tenth of a ResNet-18's FLOPs at 128
 # pixels.
 ENSEMBLE_FLOPS = 120e6
+# A network that has seen fewer images than this, and not each one once, has hardly trained.
+LEAST_IMAGES = 5000
+# A pretrained design this many times too dear does better on a cheaper backbone than cut down.
+_TOO_DEAR = 2.0
 _PACE_TRIALS = 9
 
 
@@ -122,7 +126,11 @@ class Planner:
         # Not at the measured pace, so that every trial has the same limit.
         epochs = self.full_epochs(self.preset.reference.with_length(LEAST_LENGTH))
         least = self.model_seconds(self.preset.reference, self.folds.trial, epochs)
-        return trial_seconds(self.seconds, self.workers, self.trials, least)
+        seconds = trial_seconds(self.seconds, self.workers, self.trials, least)
+        return min(self.preset.patience * seconds, EXPLORING * (self.seconds or math.inf))
+
+    def least_epochs(self) -> float:
+        return min(1.0, LEAST_IMAGES / len(self.folds.trial[0].train)) if self.timed else 0.0
 
     def fit(self, design: Design) -> Design:
         """The design, cut down to the user's limits and to what a trial has time for."""
@@ -134,6 +142,8 @@ class Planner:
             # Any cheaper, and a design loses more than its extra steps win back.
             floor = ALWAYS_AFFORDABLE * self.preset.reference.cost(self.signature).seconds
             affordable = max(affordable, floor)
+        if isinstance(design, Headed):
+            design = self._on_affordable(design.suited(self.signature), _TOO_DEAR * affordable)
         limit = self.preset.limit._replace(seconds=affordable)
         design = shrink(design, self.signature, limit, keep_resolution=self.preset.keep_resolution)
         if self.full_seconds(design, self.folds.trial) > seconds:
@@ -182,6 +192,13 @@ class Planner:
 
     def waves(self, jobs: int) -> int:
         return math.ceil(jobs / self.workers)
+
+    def _on_affordable(self, design: Headed, seconds: float) -> Headed:
+        starts = [
+            each for f in self.preset.families for each in f.starts if isinstance(each, Headed)
+        ]
+        options = [design, *(design.on(each).suited(self.signature) for each in reversed(starts))]
+        return next((o for o in options if o.cost(self.signature).seconds <= seconds), options[-1])
 
     def _refit_needs(self, leaders: Sequence[Design]) -> float:
         """The time to refit as many of these designs as a model has room for, whichever wins."""
