@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from contextlib import chdir
 from dataclasses import replace
 
 import pytest
 from mlflow import MlflowClient
 
+from bitnas.errors import UserError
 from bitnas.model.card import stamp
+from bitnas.pipeline import stages
 from bitnas.tracking.loading import load, load_with_provenance
 from bitnas.tracking.registry import register
 from bitnas.tracking.runs import DataRecord, SearchRun
@@ -91,6 +94,7 @@ def test_a_change_makes_stale_only_what_it_touches(project):
 
 def test_push_and_pull_bring_data_and_results_to_a_clone(project, tmp_path):
     push(project, tmp_path / "remote")
+    assert ".bitnas/splits/scans/0.2.json" in run("git", "ls-files", cwd=project)
     run("git", "add", "--all", cwd=project)
     assert ".png" not in run("git", "ls-files", cwd=project)
     assert "mlruns" not in run("git", "ls-files", cwd=project)
@@ -104,6 +108,9 @@ def test_push_and_pull_bring_data_and_results_to_a_clone(project, tmp_path):
         assert not repo.status()
     refusal = run_bitnas("stage", "promote", "scans", cwd=clone, expect=2)
     assert "is not scans/1 of this registry" in refusal.stderr
+    shutil.rmtree(clone / ".bitnas")
+    with chdir(clone), pytest.raises(UserError, match="record of the test split"):
+        stages.prepare("scans")
 
 
 def test_keeping_the_champion_is_no_failure(project, monkeypatch):

@@ -3,10 +3,12 @@
 Each imports what it needs when it runs, because DVC starts a new process for every one.
 """
 
+import re
 import shutil
 import time
 from pathlib import Path
 
+from bitnas.data.splits.records import SHARED_FOLDER, ensure_key
 from bitnas.engine.progress import Observer
 from bitnas.errors import BitnasError, UserError
 from bitnas.pipeline.experiments import in_experiment
@@ -38,18 +40,20 @@ def fetch(name: str) -> list[str]:
 
 def prepare(name: str) -> list[str]:
     from bitnas.data.prepare import prepare
-    from bitnas.data.splits.records import ensure_key
     from bitnas.data.versioning import LINKS_PROBLEM, linked_folders
     from bitnas.engine.presets import with_defaults
     from bitnas.model.task import Task
+    from bitnas.tracking.origin import stage_in_git
 
     params = dataset_params(name)
+    _require_split_record(name)
     state = state_folder()
     settings = with_defaults(params.settings)
     dataset = prepare(
         params.images, settings, state=state, name=params.name, large=settings.wants_pretrained
     )
     ensure_key(state, params.name)
+    stage_in_git(SHARED_FOLDER / name)  # DVC's advice on what to commit leaves it out.
     summary: dict[str, object] = {"digest": dataset.digest}
     for title, part in (("development", dataset.development), ("test", dataset.test)):
         counts = {"images": len(part.labels), "classes": len(set(part.labels.tolist()))}
@@ -59,6 +63,18 @@ def prepare(name: str) -> list[str]:
     write_json(results_folder(name) / "data.json", summary)
     links = [f"{LINKS_PROBLEM.format(link)}." for link in linked_folders(params.images)[:1]]
     return dataset.audit.lines(with_names=True) + links
+
+
+def _require_split_record(name: str) -> None:
+    """Without it, images that earlier versions were tested on would be trained on."""
+    folder, lock = SHARED_FOLDER / name, Path("dvc.lock")
+    locked = lock.read_text(encoding="utf-8") if lock.is_file() else ""
+    if not folder.is_dir() and re.search(rf"path:\s+{re.escape(folder.as_posix())}$", locked, re.M):
+        raise UserError(
+            f"{lock} lists {folder}, the record of the test split, and it is not here. Restore it, "
+            "or have it committed where it was made. To draw a new split, create it as an empty "
+            "folder."
+        )
 
 
 def search(name: str, observer: Observer) -> list[str]:

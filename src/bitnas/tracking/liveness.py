@@ -36,7 +36,7 @@ def end_killed_searches(store: Store, experiments: list[str]) -> None:
 
 def _mark(store: Store, key: str) -> Path:
     folder = store.file.parent if store.file else state_location()
-    return folder / "running" / digest(key)
+    return folder / ".bitnas-running" / digest(key)
 
 
 def _lock(store: Store, key: str) -> FileLock:

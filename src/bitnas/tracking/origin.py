@@ -71,6 +71,11 @@ def commit_with(text: str) -> str | None:
     return found.partition("\n")[0] or None
 
 
+def stage_in_git(path: Path) -> None:
+    """Does nothing without git, or where git is told to ignore the path."""
+    _git("add", "--", str(path))
+
+
 def _differs_from_commit(data: DataRecord) -> bool:
     if _git("status", "--porcelain", "--", ".", *(f":(exclude){path}" for path in _OUTPUTS)):
         return True

@@ -12,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from statistics import fmean
 from threading import Event, Thread
@@ -26,6 +27,7 @@ from bitnas.tracking.store import Store
 SHIPPED_TAG = "shipped"
 _TICKS = "trial_seconds"
 _PLAIN_FAMILY = "scratch"  # Its trials' names and ticks do not spell out the family.
+_REQUESTS_AT_ONCE = 4
 _PAUSE_SECONDS = 0.25  # between writes, so that fast trials share a transaction
 _FROM_FIRST_PATH = re.compile(r"\S*[/\\].*", re.DOTALL)
 
@@ -55,7 +57,7 @@ class TrialWriter:
         self._client = store.client
         self._parent = parent.info
         self._tags = {**tags, "mlflow.parentRunId": parent.info.run_id}
-        self._batch_size, first_guess = (10, 0.1) if store.remote else (500, 0.001)
+        self._batch_size, first_guess = (12, 0.1) if store.remote else (500, 0.001)
         self._recent_seconds = deque([first_guess], maxlen=5 * self._batch_size)  # of each trial
         self._stocked: set[str] = set()  # the families of which the next two are known
         self._written: set[TrialKey] = set()
@@ -164,19 +166,27 @@ class TrialWriter:
                 raise BitnasError("This search's run was deleted. Run the same command again.")
 
     def _send(self, children: dict[TrialKey, EndedRun], ticks: list[Point]) -> None:
-        client, created = self._client, {}
-        for key, child in children.items():
+        client = self._client
+
+        def fill(key: TrialKey, child: EndedRun) -> str:
             run = self._unfinished.pop(key, None) or self._create(child)
-            created[key] = run.info.run_id
             client.log_batch(
-                created[key],
+                run.info.run_id,
                 metrics=[Metric(*point) for point in child.points],
                 params=[Param(k, v) for k, v in child.params.items() if k not in run.data.params],
                 synchronous=True,
             )
-        client.log_batch(self._parent.run_id, [Metric(*tick) for tick in ticks], synchronous=True)
-        for key, child in children.items():
-            client.set_terminated(created[key], child.status, child.end_time)
+            return str(run.info.run_id)
+
+        def end(run_id: str, child: EndedRun) -> None:
+            client.set_terminated(run_id, child.status, child.end_time)
+
+        # Its threads are daemons, and it raises only once every request has returned.
+        with ThreadPool(_REQUESTS_AT_ONCE) as pool:
+            created = pool.starmap(fill, children.items(), chunksize=1)
+            points = [Metric(*tick) for tick in ticks]
+            client.log_batch(self._parent.run_id, points, synchronous=True)
+            pool.starmap(end, zip(created, children.values(), strict=True), chunksize=1)
 
     def _create(self, child: EndedRun) -> Run:
         experiment = self._parent.experiment_id
