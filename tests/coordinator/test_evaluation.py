@@ -160,8 +160,10 @@ def test_predictions_and_confusion_counts_cover_every_image(data, capsys):
     assert "MISSED the required 0.999" in str(bitnas.evaluate("xray", data, positive="positive"))
 
     assert run_here(*arguments, "rows.png") == 2
-    assert run_here(*arguments, "out/rows.csv", "--labels", "out/rows.csv") == 2
-    assert len(Path("out/rows.csv").read_text().splitlines()) == 101
+    assert run_here(*arguments, "out/rows.csv") == 0
+    Path("labels.csv").write_text("image,label\n")
+    assert run_here(*arguments, "labels.csv") == 2
+    assert Path("labels.csv").read_text() == "image,label\n"
 
 
 def test_many_classes_are_scored_on_whichever_of_them_the_data_has():

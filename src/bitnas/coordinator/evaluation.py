@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from bitnas.data.dataset import Dataset
 from bitnas.data.prepare import prepare_for_model
-from bitnas.data.sources.memory import Data, path_of, take_data
+from bitnas.data.sources.memory import Data, take_data
 from bitnas.data.sources.samples import fold, some
 from bitnas.errors import UserError
 from bitnas.model.evidence import recall_line
 from bitnas.model.metrics import Evaluation
 from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE, OutOfFold, named_copy
-from bitnas.model.table import write_scored
+from bitnas.model.table import SCORED_COLUMNS, write_scored
 from bitnas.model.task import Task
 from bitnas.settings import DataSettings
 from bitnas.storage import write_whole
@@ -94,10 +94,9 @@ def evaluate(
     settings, file = DataSettings.parse(**options), Path(predictions) if predictions else None
     if file and (file.suffix.lower() != ".csv" or file.is_dir()):
         raise UserError(f"--predictions {file}: give the name of a file that ends in .csv.")
-    if file and file.resolve() in (
-        each.resolve() for each in (path_of(source), settings.labels) if each
-    ):
-        raise UserError(f"--predictions {file} would replace the labels. Give another name.")
+    # Any other table may be someone's labels.
+    if file and file.is_file() and not _holds_predictions(file):
+        raise UserError(f"--predictions {file} would replace another table. Give a new name.")
     scored = evaluate_model(os.fspath(model), source, settings)
     if file:
         scored.write_predictions(file)
@@ -178,6 +177,11 @@ def unseen_rows(dataset: Dataset, models: Sequence[StoredModel], data: Data) -> 
             "Give images that were kept out of training."
         )
     return unseen
+
+
+def _holds_predictions(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return opened.readline().strip() in (b"", ",".join(SCORED_COLUMNS).encode())
 
 
 def _scope(

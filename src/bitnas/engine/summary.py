@@ -86,6 +86,7 @@ class Summariser:
             bit_probabilities=self.study.bit_probabilities(result.design.family),
             audit=dataset.audit.lines(with_names=not private),
             recipe=self._recipe(private),
+            latency_ms=result.latency_ms,
         )
         if summary.pictures and (worst := summary.mistakes[:HEAT_MAPS]):
             maps = self._explain(

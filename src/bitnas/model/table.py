@@ -10,6 +10,7 @@ import numpy as np
 from bitnas.errors import UserError
 from bitnas.model.classifier import Prediction
 
+SCORED_COLUMNS = ("image", "label", "predicted", "probability", "correct")
 # A spreadsheet runs a cell that starts with one of = + - @, unless it is a number or a lone sign.
 _FORMULA = re.compile(r"(?![+-](\d+\.?\d*)?\Z)\s*[=+\-@]")
 # Spreadsheets also end a cell at these, which the csv module leaves unquoted.
@@ -43,7 +44,7 @@ def write_table(
 
 def write_scored(rows: Iterable[tuple[str, str, str, float]], file: TextIO) -> None:
     """For each labelled image: its name, its label, the predicted class and the probability."""
-    write_row(["image", "label", "predicted", "probability", "correct"], file)
+    write_row(SCORED_COLUMNS, file)
     for image, label, predicted, probability in rows:
         texts = [as_path(image), as_text(label), as_text(predicted)]
         write_row([*texts, np.float32(probability), str(label == predicted).lower()], file)

@@ -127,7 +127,7 @@ class PretrainedDesign(Headed):
         for level in range(self.cut):
             state = "frozen" if level < self.fixed_levels else "fine-tuned"
             drawn.append(
-                ("convolution", f"level {level + 1}, {state}", (self.backbone.channels[level],))
+                ("backbone", f"level {level + 1}, {state}", (self.backbone.channels[level],))
             )
         drawn.append(("head", f"{len(self.taps)} pooled taps", (self.width,)))
         return [*drawn, ("output", "linear", (signature.outputs,))]
