@@ -35,12 +35,14 @@ from benchmarks.results import RESULTS, source_digest
 from bitnas.coordinator.search import run_search
 from bitnas.engine.progress import Observer
 from bitnas.settings import SearchSettings
+from bitnas.space.pretrained import BACKBONES
 from bitnas.workers import launcher, local
 from bitnas.workers.worker import Worker
 from tests.searches import check_whole, finished_trials, wait_until
 from tests.support import write_class_folders
 
 OPTIONS = {"name": "soak", "trials": 12, "epochs": 1, "workers": 1, "device": "cpu"}
+OPTIONS |= {"pretrained": BACKBONES[0].model, "seed": 1}
 FORK = multiprocessing.get_context("fork")
 
 
@@ -88,7 +90,7 @@ class Announcing(Observer):
 
 class Soak:
     def __init__(self, scratch, options):
-        self._data = write_class_folders(scratch / "data", per_class=100, size=12)
+        self._data = write_class_folders(scratch / "data", per_class=40, size=12)
         self._scratch, self._settings = scratch, SearchSettings.parse(**options)
         self._parent_of_workers = _share_one_launcher()
         gc.freeze()
