@@ -19,6 +19,7 @@ import multiprocessing
 import os
 import random
 import re
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -119,10 +120,13 @@ class Soak:
         return fell_in if was_running else None
 
     def finish(self, project):
+        """Run the search to its end. Returns how it differs from the unbroken one, if it does."""
         list(self._search(project))
+        model = self._whole_model(project)
         for ours, unbroken in zip(_outcomes(project), self._trials, strict=True):
-            assert ours == unbroken, f"a trial differs from an unbroken search's: {ours, unbroken}"
-        assert self._whole_model(project) == self._model, "the model differs"
+            if ours != unbroken:
+                return f"trial {ours}, not {unbroken}"
+        return None if model == self._model else "the same trials, but another model"
 
     def _search(self, project):
         def search(send):
@@ -150,7 +154,7 @@ class Soak:
 
 def _outcomes(project):
     trials = finished_trials(project, "soak")
-    return sorted((trial["number"], trial["bits"], trial["fitness"]) for trial in trials)
+    return sorted((trial["number"], trial["key"], trial["fitness"]) for trial in trials)
 
 
 def _share_one_launcher():
@@ -170,7 +174,7 @@ def main():
     file, setting = RESULTS / "soak.json", {"source": source_digest(), "options": options}
     tally = json.loads(file.read_text()) if file.exists() else {}
     if not setting.items() <= tally.items():
-        tally = setting | {"searches": 0, "kills": {}}
+        tally = setting | {"searches": 0, "differing": 0, "kills": {}}
     kills = tally["kills"] = Counter(tally["kills"])
 
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
@@ -184,11 +188,15 @@ def main():
                     break
                 kills[fell_in] += 1
                 ahead = ahead[max(ahead.index(due[0]), _place(ahead, fell_in)) + 1 :]
-            soak.finish(project)
+            if difference := soak.finish(project):
+                tally["differing"] += 1
+                print(f"The next search ended with {difference}.")
             tally["searches"] += 1
             file.write_text(json.dumps(tally) + "\n")
             print(f"Search {tally['searches']} is whole. Kills so far: {dict(kills)}", flush=True)
-    print(f"{kills.total()} kills of {tally['searches']} searches broke no invariant.")
+    print(f"{kills.total()} kills of {tally['searches']} searches lost nothing.")
+    if tally["differing"]:
+        sys.exit(f"{tally['differing']} of them ended otherwise than an unbroken search.")
 
 
 def _place(steps, step):

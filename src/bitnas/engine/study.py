@@ -84,6 +84,7 @@ class Study:
         self.finished.sort(key=lambda trial: trial.number)
         taken = {trial.number for trial in self.finished}
         free = (number for number in count() if number not in taken)
+        running.sort(key=lambda each: str(each[1].datetime_start))  # as asked, across the families
         self._open = {next(free): each for each in running}
         for trial in self.finished:
             log(trial)
