@@ -89,6 +89,22 @@ LABELLED = {
     "one-hot": (table("image,a,b,c,d", cycle("1.0,0,0,0", "0,1,0,0", "0,0,1,0")), {}, {"a": 8, "b": 8, "c": 8}),
     "a class called train": (table("image,car,train", cycle("1,0", "0,1")), {}, {"car": 12, "train": 12}),
     "an identifier alone": (table("image,species_id", lambda n: n % 12), {}, dict.fromkeys(map(str, range(12)), 2)),
+    "classes called like a box": (table("image,left,top,patient", cycle("1,0,0", "0,1,0", "0,0,1")), {}, {"left": 8, "top": 8, "patient": 8}),
+    "one column of ticks": (table("image,dent", cycle("x", "")), {}, {"1": 12, "0": 12}),
+    "a box's centre": (table("image,cx,y,q", lambda n: f"{n},{n % 3},{yes(n)}"), {}, HALVES),
+    "tuples": (table("image,labels", cycle("\"('a',)\"", "\"{'b', 'a'}\"", "('ok')", "{'b'}")), {"positive": "a"}, FINDINGS),
+    "mixed separators": (table("image,label", cycle("a|c", "b;a", "ok", "b")), {"positive": "a"}, FINDINGS),
+    "slashes": (table("image,label", cycle("a", "c / a", "ok", "b")), {"positive": "a"}, FINDINGS),
+    "tags that never stand alone": (table("image,tags", cycle("c a", "d a", "ok", "b")), {"positive": "a"}, FINDINGS),
+    "unquoted commas": (table("image,labels", cycle("a", "b,a", "ok", "b")), {"positive": "a"}, FINDINGS),
+    "names of two words": (table("image,label", cycle("tiger", "cat", "tiger cat", "red fox", "sea lion", "cat")), {}, {"tiger": 4, "cat": 8, "tiger cat": 4, "red fox": 4, "sea lion": 4}),
+    "no heading over the names": ("b a\n" + "\n".join(f"{FLAT[n]} -1 {n % 2 or -1}" for n in N), {"positive": "a"}, {"a": 12, "not a": 12}),
+    "skipped tasks": (table("image,label", cycle("no", "yes", "")), {"skip_unreadable": True}, {"no": 8, "yes": 8}),
+    "pandas JSON": (json.dumps({"image": dict(enumerate(FLAT)), "q": {n: yes(n) for n in N}}), {}, HALVES),
+    "JSON columns": (json.dumps({"image": FLAT, "q": [yes(n) for n in N]}), {}, HALVES),
+    "JSON classes": (json.dumps({"no": FLAT[:12], "yes": FLAT[12:]}), {}, HALVES),
+    "JSON splits": (json.dumps({s: [[FLAT[n], yes(n)] for n in part] for s, part in (("train", N[:18]), ("test", N[18:]))}), {}, HALVES),
+    "CVAT": ("<annotations>" + "".join(f'<image id="{n}" name="{FLAT[n]}"><tag label="{yes(n)}"/></image>' for n in N) + "</annotations>", {}, HALVES),
     "ticks": (table("image,no,yes", cycle("x,", ",x")), {}, HALVES),
     "uncertain": (table("Path,Sex,a,b", cycle("M,1,1", "F,-1,0", "M,,-1", "F,0,")), {"positive": "a"}, {"a": 6, "not a": 12}),
     "uncertain by name": (table("Path,a,b,c", cycle("1,1,0", "-1,0,1", ",-1,1", "0,,")), {"label_column": "a"}, {"1": 6, "0": 12}),
@@ -122,6 +138,9 @@ REFUSED = {
     "line 26: im99 is not in the data": table("image,label", yes).replace(".png", "") + "\nim99,",
     "line 2: the column a holds 'l'": table("image,a,b", cycle("1,0", "0,1")).replace(",1,", ",l,", 1),
     "line 26: lost is not in the data": table("image,a,b", cycle("1,0", "0,1")) + "\nlost,1,0\nSum,13,12",
+    "line 2: im00.png has no label": table("image,a,b", cycle("1,0", "0,1")).replace("1,0", ",", 1),
+    "line 3: im01.png has no label": table("image,class,x,y", lambda n: f"{yes(n) * (n != 1)},5,{n}"),
+    "several labels, such as 7, 2": table("image,Target", cycle("7 2", "1", "3")),
     "line 2: Expecting": '{"image": "im00.png"}\n{"image": \n',
     "needs a column of labels": table("image,weight,age", lambda n: f"0.{n},{n}"),
 }  # fmt: skip
@@ -140,6 +159,8 @@ def test_a_table_in_doubt_is_refused_with_the_cause(message):
         ("is_training_image", (1, 1, 0), {"train": 16, "test": 8}),
         ("isVal,isTest", ("0,0", "1,0", "0,1"), {"train": 8, "validation": 8, "test": 8}),
         ("purpose", ("Training", "", "Test"), {"train": 8, None: 8, "test": 8}),
+        ("stage", ("", "", "val"), {None: 16, "validation": 8}),
+        ("valid", (1, 1, 0), {None: 24}),
         ("fold", (0, 1, 2), {None: 24}),
     ],
 )
@@ -149,7 +170,9 @@ def test_a_column_splits_by_its_content(heading, cells, expected):
     assert counts(of_table(text, split_column="none"), "split") == {None: 24}
 
 
-@pytest.mark.parametrize("heading", ["lesion_id", "Study", "StudyInstanceUID", "board_no"])
+@pytest.mark.parametrize(
+    "heading", ["lesion_id", "Study", "pid", "ID_patient", "StudyInstanceUID", "board_no"]
+)
 def test_a_column_of_subjects_groups_and_the_account_names_every_column(heading):
     source = of_table(table(f"image,q,{heading},weight", lambda n: f"{yes(n)},s{n // 2},0.{n}"))
     assert list(counts(source, "group").values()) == [2] * 12
@@ -161,6 +184,85 @@ def test_every_column_of_subjects_ties_images():
     row = lambda n: f"{yes(n)},{n // 4 if n < 12 else ''},{n // 2}"  # noqa: E731
     source = of_table(table("image,label,patient,lesion_id", row))
     assert list(counts(source, "group").values()) == [4] * 3 + [2] * 6
+
+
+@pytest.mark.parametrize("heading", ["slice_no", "camera_id"])
+def test_an_identifier_that_crosses_the_patients_does_not_tie_them(heading):
+    text = table(f"image,label,patient,{heading}", lambda n: f"{yes(n)},{n // 4},{n % 11}")
+    assert list(counts(of_table(text), "group").values()) == [4] * 6
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "Training_truth.csv"])
+def test_a_second_table_gives_the_groups_and_splits(name):
+    about = lambda n: f"{n // 2},{'test' if n > 17 else 'train'},{n % 3},{n % 5}"  # noqa: E731
+    tables = {
+        name: table("image,a,b", cycle("1,0", "0,1")),
+        "Training_meta.csv": table("image,lesion_id,split,site,age", about),
+    }
+    source = read(FLAT, tables, positive="a")
+    assert (counts(source), len(counts(source, "group"))) == ({"a": 12, "b": 12}, 12)
+    assert counts(source, "split") == {"train": 18, "test": 6}
+
+
+def test_a_cell_tells_images_of_one_name_apart():
+    names = [f"{yes(n)}/{n // 2}.png" for n in N]
+    text = "image,label\n" + "\n".join(f"{n // 2}.png,{yes(n)}" for n in N)
+    source = read(names, {"labels.csv": text})
+    assert [s.file.name for s in source.samples if s.label == "no"] == sorted(names[::2])
+
+
+def test_saved_predictions_do_not_overrule_the_folders():
+    names = [f"{'abc'[n % 3]}/im{n:02}.png" for n in N]
+    source = read(names, {"out.csv": table("image,label", cycle(*"abcc"))})
+    assert counts(source) == {"a": 8, "b": 8, "c": 8}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "form", "box"),
+    [
+        ("xml", "<annotation>{}</annotation>", "<object><name>dent</name></object>"),
+        ("json", '{{"flags": {{}}, "shapes": [{}]}}', '{"label": "dent"}'),
+        ("txt", "{}", "1 0.5 0.5 0.1 2e-2\r\n"),
+    ],
+)
+def test_each_image_may_have_a_file_of_boxes(suffix, form, box):
+    paths = [f"{('train', 'test')[n // 12]}/{n % 12}_jpg.rf.{'abc'[n % 3]}" for n in N]
+    files = {f"labels/{paths[n]}.{suffix}": form.format(box * (n % 3 == n // 12)) for n in N}
+    source = read([f"images/{p}.jpg" for p in paths], files | {"data.yaml": "names: [no, dent]"})
+    assert counts(source) == {"dent": 8, "none": 16}
+    dented = {s.file.name for s in source.samples if s.label == "dent"}
+    assert dented == {f"images/{paths[n]}.jpg" for n in N if n % 3 == n // 12}
+    assert (counts(source, "split"), source.other_files) == (
+        {"train": 12, "test": 12},
+        ["data.yaml"],
+    )
+
+
+@pytest.mark.parametrize(
+    "classes", [("1 euro", "2 euro", "1 cent", "2 cent"), ("cat", "dog", "unknown")]
+)
+def test_folders_that_are_classes_stay_classes(classes):
+    assert set(counts(read([f"{name}/1.png" for name in classes]))) == set(classes)
+
+
+@pytest.mark.parametrize("classes", [("unknown", "known"), ("no_label", "label")])
+def test_a_models_own_class_is_never_unlabelled(classes):
+    assert set(counts(read([f"{name}/1.png" for name in classes], None, classes))) == set(classes)
+
+
+def test_the_parts_of_an_archive_are_no_classes():
+    names = [f"skin_images_part_{n // 12}/im{n:02}.png" for n in N]
+    assert counts(read(names, {"meta.csv": table("image,dx", cycle(*"abc"))})).keys() == set("abc")
+    with pytest.raises(UserError, match="--label-column folder1"):
+        read(names)
+
+
+def test_a_set_that_trains_on_good_images_alone_can_be_pooled():
+    names = ["train/good/1.png", "test/good/1.png", "test/cut/1.png", "test/hole/1.png"]
+    with pytest.raises(UserError, match="only one class, good.*--split-column none"):
+        read(names, negative="good")
+    source = read(names, negative="good", split_column="none")
+    assert (len(counts(source)), counts(source, "split")) == (3, {None: 4})
 
 
 def test_each_split_folder_has_its_table_and_a_submission_is_none():

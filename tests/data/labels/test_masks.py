@@ -1,5 +1,5 @@
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from bitnas.data.labels.discovery import read_source
 from bitnas.settings import DataSettings
@@ -19,7 +19,15 @@ def found(root, **options):
 
 @pytest.mark.parametrize(
     "place",
-    ["{}/{}.png", "{}/{}_mask.jpg", "{}/{}-m.bmp", "{}/GT/{}.png", "ground_truth/{}/m{}.png"],
+    [
+        "{}/{}.png",
+        "{}/{}_mask.jpg",
+        "{}/{}-m.bmp",
+        "{}/GT/{}.png",
+        "ground_truth/{}/m{}.png",
+        "{}/lung/{}.png",
+        "{}/m_{}.png",
+    ],
 )
 def test_masks_are_left_out_wherever_they_are(tmp_path, place):
     for n in range(8):
@@ -36,3 +44,11 @@ def test_photos_of_masks_and_drawings_are_kept(tmp_path, classes):
     for n in range(8):
         put(tmp_path / classes[n % 2] / f"{n}.png", mask(n) if "label" in classes else n)
     assert found(tmp_path, positive=classes[0]) == (8, 0)
+
+
+@pytest.mark.parametrize("name", ["mask", "shipping_label"])
+def test_a_class_of_drawings_on_white_is_kept_beside_photos(tmp_path, name):
+    for n in range(4):
+        put(tmp_path / name / f"d{n}.png", ImageOps.invert(mask(n)))
+        put(tmp_path / "box" / f"{n}.png", picture(n, (96, 96)))
+    assert found(tmp_path) == (8, 0)

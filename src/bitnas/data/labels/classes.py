@@ -25,7 +25,7 @@ _NEGATED = re.compile(r"(?:no|not|non|without)[ _-]+(.+)")
 _UNLABELLED = re.compile(
     r"(?:no|not|non|un|without|to|tobe|needs?)(?:label+(?:s|ed|ing)?|sort(?:ed)?|classif(?:y|ied)"
     r"|annotat(?:ed?|ions?)|categori[sz]ed?|review(?:ed)?|tag(?:ged)?|assigned|predict)"
-    r"(?:images?|imgs|data|set|yet)?|todo|inbox|pending|(?:seg)?pred(?:ict)?"
+    r"(?:images?|imgs|data|set|yet)?|todo|inbox|(?:seg)?pred(?:ict)?"
 )
 
 
@@ -52,6 +52,10 @@ class Wanted:
 
     def is_among(self, labels: Iterable[str]) -> bool:
         return bool(self.names) and any(fold(label) in self.names for label in labels)
+
+    def has(self, label: str) -> bool:
+        """Whether the user or the model calls a class so, on either side."""
+        return fold(label) in self.names | self.known
 
     def fits(self, labels: Iterable[str]) -> bool:
         """Whether these are plainly the classes: as wanted or, if none is, an evident pair."""

@@ -29,7 +29,7 @@ class Roles:
     labels: list[Column]  # one, or one for each class
     groups: list[Column]
     splits: list[Column]  # one, or a flag for each split
-    has_boxes: bool
+    boxes: list[Column]  # where they are; a width may be the image's
 
 
 def choose_roles(table: Table, settings: DataSettings, wanted: Wanted | None) -> Roles:
@@ -42,6 +42,9 @@ def choose_roles(table: Table, settings: DataSettings, wanted: Wanted | None) ->
     boxes = [column for column in free if suggests(column.heading, "box")]
     if len(boxes) == 1 and plain(boxes[0].heading) == "y":
         boxes = []
+    # `left` and `top` can be classes.
+    is_measured = not all(map(is_indicator, boxes))
+    boxes = [c for c in boxes if not is_indicator(c) or (is_measured and plain(c.heading) in "xy")]
     free = [column for column in free if column not in boxes]
     unclaimed = [column for column in free if not suggests(column.heading, "label")]
     if splits is None:
@@ -61,8 +64,8 @@ def choose_roles(table: Table, settings: DataSettings, wanted: Wanted | None) ->
         ):
             free, groups = groups, []
         labels = _labels(table, free, wanted)
-    has_boxes = any(plain(column.heading) not in ("width", "height", "w", "h") for column in boxes)
-    return Roles(labels or [], groups, splits, has_boxes)
+    boxes = [c for c in boxes if plain(c.heading) not in ("width", "height", "w", "h")]
+    return Roles(labels or [], groups, splits, boxes)
 
 
 def flagged_split(column: Column) -> Split | None:
@@ -86,10 +89,18 @@ def _splits(table: Table, columns: list[Column]) -> list[Column]:
         if rank(column.heading, "split") < UNRECOGNISED:
             return rank(column.heading, "split") == 0 or any(map(split_named, column.distinct))
         named = list(map(split_named, column.distinct)) if len(column.distinct) < 10 else []
-        return len(set(named) - {None}) > 1 and 2 * named.count(None) < len(named)
+        kinds = len(set(named) - {None}) + ("" in column.values and "train" not in named)
+        return kinds > 1 and 2 * named.count(None) < len(named)
+
+    def is_flag(column: Column) -> bool:
+        """`valid` on most rows is a verdict on them."""
+        split = flagged_split(column)
+        marked = sum(YES_OR_NO.get(value, False) for value in column.values)
+        most = len(column.values) / (2 if split_named(column.heading) else 1.5)
+        return split == "train" or (split is not None and marked < most)
 
     if not (found := list(filter(names_splits, columns))):
-        flags = [column for column in columns if flagged_split(column)]
+        flags = list(filter(is_flag, columns))
         if not _has_label_heading(table) and any(
             is_indicator(c) and c not in flags for c in columns
         ):
@@ -103,11 +114,11 @@ def _splits(table: Table, columns: list[Column]) -> list[Column]:
 
 
 def _groups(table: Table, columns: list[Column]) -> list[Column]:
-    """The widest grouping first. Of the others, those that cannot be numbered within it."""
+    """The surest first, then those that nest with it. One that crosses it would tie all rows."""
 
     def groups_images(column: Column) -> bool:
         if rank(column.heading, "group") < _CERTAIN_GROUPS:
-            return True
+            return not (is_indicator(column) and len(column.values) > 2 * FEWEST_GROUPS)
         if suggests(column.heading, "rater", "bookkeeping", "image"):
             return False
         sizes = Counter(filter(None, column.values))
@@ -120,11 +131,15 @@ def _groups(table: Table, columns: list[Column]) -> list[Column]:
         is_spare = not any(c is not column and _agree(column, c) for c in table.others)
         return is_identifier(column.heading) and len(sizes) >= 2 * FEWEST_GROUPS and is_spare
 
+    def nests(column: Column, first: Column) -> bool:
+        pairs = {pair for pair in zip(column.values, first.values, strict=True) if all(pair)}
+        sides = (0,) if rank(first.heading, "group") < _CERTAIN_GROUPS else (0, 1)
+        return any(len(pairs) <= 1.2 * len({pair[side] for pair in pairs}) for side in sides)
+
     found = sorted(
-        filter(groups_images, columns),
-        key=lambda c: (min(rank(c.heading, "group"), _CERTAIN_GROUPS), len(c.distinct)),
+        filter(groups_images, columns), key=lambda c: (rank(c.heading, "group"), len(c.distinct))
     )
-    return [c for c in found if c is found[0] or len(c.distinct) > len(found[0].distinct)]
+    return [column for column in found if nests(column, found[0])]
 
 
 def _labels(table: Table, columns: list[Column], wanted: Wanted) -> list[Column]:

@@ -3,10 +3,12 @@
 import re
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import translate
 from pathlib import Path
 
-from bitnas.data.labels.classes import Wanted, is_unlabelled
+from bitnas.data.labels.classes import Wanted, evident_positive, is_unlabelled
+from bitnas.data.labels.columns import NO_COLUMN
 from bitnas.data.labels.folders import from_folders, from_names, from_one_folder, group_by_folder
 from bitnas.data.labels.layout import NoLabelsError, UndecidedError
 from bitnas.data.labels.masks import find_masks
@@ -40,7 +42,7 @@ def read_source(data: Data, settings: DataSettings, classes: tuple[str, ...] = (
         kept = [image for image in images if image.name not in excluded]
         if not kept:
             raise UserError(f"--exclude {some(settings.excludes)} leaves no image of {data}.")
-        masks = find_masks(kept)
+        masks = find_masks(kept, wanted)
         tables = TableFiles(images, others, masks, excluded, settings)
         if isinstance(data, InMemory) and data.sheet:
             source = tables.from_sheet(str(data), data.sheet, wanted)
@@ -52,6 +54,7 @@ def read_source(data: Data, settings: DataSettings, classes: tuple[str, ...] = (
         if settings.group_column is None:
             group_by_folder(source)
         _leave_unlabelled(source, wanted)
+        _check_trainable(source, settings, wanted)
     elif len(archives) == 1:
         if settings.labels:
             raise UserError(f"{archives[0].name} holds its own labels. Leave out --labels.")
@@ -106,6 +109,10 @@ def _labelled(
     source = _guessed(images, tables, wanted, Path(str(data)).resolve().stem)
     if not source:
         held = f" It holds {some([file.name for file in tables.files])}." if tables.files else ""
+        with suppress(UserError):
+            if top := from_folders(images, wanted, 1):
+                names = some(sorted({sample.label for sample in top.samples}), 3)
+                held += f" If {names} are the classes, give --label-column folder1."
         raise UserError(
             f"{data} has only one class, or no labels, for images such as {images[0].name}. Put "
             f"each class in its own folder, or give --labels with a table of image and label.{held}"
@@ -118,7 +125,7 @@ def _labelled(
 def _guessed(
     images: list[ImageFile], tables: TableFiles, wanted: Wanted, root: str
 ) -> Source | None:
-    """Folders, then the data's tables, then file names: the first that fits, else the first."""
+    """Folders, then the data's tables, then names and annotations: the first that fits."""
 
     def fits(source: Source | None) -> bool:
         return source is not None and wanted.fits({sample.label for sample in source.samples})
@@ -135,18 +142,44 @@ def _guessed(
     if by_table:
         # A column of yes and no may be about anything, and a short table about part of the data.
         is_sure = has_named_label(by_table) and 2 * len(by_table.samples) > len(images)
-        if not by_folder or (fits(by_table) if wanted.names else is_sure):
+        if not by_folder or (
+            (fits(by_table) if wanted.names else is_sure) and not _rivals(by_table, by_folder)
+        ):
             return by_table
     if doubt:
         raise doubt
     if not wanted.names and by_folder:
         return by_folder
     otherwise = from_one_folder(images, wanted, root) or by_folder
-    with suppress(*[UserError] * bool(otherwise)):
-        by_name = from_names(images, wanted)
-        if not otherwise or fits(by_name):
+    with suppress(UserError):
+        if fits(by_name := from_names(images, wanted)):
             return by_name
-    return otherwise
+    if not fits(otherwise) and (by_annotation := tables.from_annotations(images, wanted)):
+        return by_annotation
+    return otherwise or from_names(images, wanted)
+
+
+def _rivals(by_table: Source, by_folder: Source) -> bool:
+    """Whether the table moves images between the folders' classes, as saved predictions do."""
+    folders = {sample.file.name: fold(sample.label) for sample in by_folder.samples}
+    listed = {sample.file.name: fold(sample.label) for sample in by_table.samples}
+    return set(listed.values()) <= set(folders.values()) and any(
+        folders.get(name, label) != label for name, label in listed.items()
+    )
+
+
+def _check_trainable(source: Source, settings: DataSettings, wanted: Wanted) -> None:
+    """Sets for finding anomalies keep all their defects in the test split."""
+    trained = {sample.label for sample in source.samples if sample.split != "test"}
+    if len(trained) != 1 or all(sample.label in trained for sample in source.samples):
+        return
+    if settings.split_column == NO_COLUMN:
+        source.samples = [replace(sample, split=None) for sample in source.samples]
+    elif not wanted.known:
+        raise UserError(
+            f"The train split has only one class, {trained.pop()}, and a classifier learns from "
+            "two or more. Give --split-column none to pool the splits and hold out a new test."
+        )
 
 
 def _leave_unlabelled(source: Source, wanted: Wanted) -> None:
@@ -154,13 +187,12 @@ def _leave_unlabelled(source: Source, wanted: Wanted) -> None:
     classes = {
         fold(label) for label in labels if not is_unlabelled(label) and fold(label) != "unknown"
     }
-    # Among many classes "unknown" may well be one. It must never pass for a negative.
-    merges = len(classes) == 2 or bool(wanted.positives or wanted.negatives)
+    # "unknown" may well be a class. It must never pass for a negative, or hide an evident pair.
+    merges = bool(wanted.positives or wanted.negatives or evident_positive(classes))
     vague = {
         label
         for label in labels
-        if (is_unlabelled(label) or (fold(label) == "unknown" and merges))
-        and not wanted.is_among([label])
+        if (is_unlabelled(label) or (fold(label) == "unknown" and merges)) and not wanted.has(label)
     }
     if len(classes) == 1 and not wanted.known:
         # "no_label" is the opposite of "label", but not of "defect".

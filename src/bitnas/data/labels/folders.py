@@ -21,14 +21,16 @@ from bitnas.data.sources.samples import (
 from bitnas.errors import UserError
 
 _FEW_CLASSES = 20  # More, in file names, need ten images each.
+_FOLDERS_A_CLASS = 5  # So many that differ only by a number are subjects, and not kinds.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NUMBER = r"[ ._-]?(?:id|no)?[ ._-]?\d+"
 _PERSON = re.compile(rf"(?:{PEOPLE}|pat|pt|subj?){_NUMBER}")
 _SUBJECT = re.compile(rf"(?:{SUBJECTS}|pat|pt|subj?){_NUMBER}")
 _BATCH = re.compile(
-    rf"(?:(?:{SUBJECTS}|batch|part|site|fold|cam|camera|day|lot|run|images?|imgs|data)s?{_NUMBER})+"
-    r"|\d{4}([._-]?)\d\d\1\d\d.*"
+    rf"(?<![a-z])(?:{SUBJECTS}|batch|part|site|fold|cam|camera|day|lot|run|images?|imgs|data|pat|pt"
+    rf"|subj?)s?{_NUMBER}|^\d{{4}}([._-]?)\d\d\1\d\d.*"
 )
+_HASH = re.compile(r"_[a-z]+\.rf\.\w+$|[0-9a-f]{16,}")  # as exports add to a file's name
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def from_folders(images: list[ImageFile], wanted: Wanted, level: int = 0) -> Sou
     """Label by the level of folders that holds the classes, if any does."""
     folders = {image.name.rpartition("/")[0] for image in images}
     names = {name for folder in folders for name in folder.split("/")}
-    vague = {name for name in names if is_unlabelled(name) and not wanted.is_among([name])}
+    vague = {name for name in names if is_unlabelled(name) and not wanted.has(name)}
     kept = (
         [image for image in images if vague.isdisjoint(image.name.split("/")[:-1])] if vague else []
     )
@@ -179,9 +181,11 @@ def _folder_readings(whole: Reading) -> Iterator[Reading]:
     numbers = {" ".join(w for w in words[n] if re.search(r"\d", w)) for n in names}
     is_numbered = "" not in numbers and all(plain.values())
     kinds = len(set(plain.values()))
-    # In `01_cat` the number belongs to the class, and in `study1_mild` it does not.
-    is_apart = is_numbered and kinds > 1 and (len(numbers) < len(names) or 2 * kinds <= len(names))
-    is_batch = all(_BATCH.fullmatch(fold(name)) for name in names)
+    rests = {_BATCH.sub("", fold(name)) for name in names}
+    are_counted = all(_BATCH.search(fold(name)) for name in names)
+    # In `01_cat` and `10 euro` the number belongs to the class, and in `study1_mild` it does not.
+    is_apart = is_numbered and kinds > 1 and (are_counted or _FOLDERS_A_CLASS * kinds <= len(names))
+    is_batch = are_counted and len(rests) == 1
     yield Reading(whole.labels, whole.level, must_fit=is_apart or is_batch)
     if is_numbered:
         yield Reading([plain.get(name, "") for name in whole.labels], whole.level, not is_apart)
@@ -192,8 +196,7 @@ def _folder_readings(whole: Reading) -> Iterator[Reading]:
 
 
 def _name_readings(images: list[ImageFile]) -> Iterator[list[str]]:
-    stems = [image.name.rpartition("/")[2].rsplit(".", 1)[0] for image in images]
-    tokens = [re.findall(r"[^\W\d_]+|\d+", stem) for stem in stems]
+    tokens = [re.findall(r"[^\W\d_]+|\d+", _HASH.sub("", image.stem)) for image in images]
     words = [[token for token in name if not token.isdigit()] for name in tokens]
     shared = shared_depth(words)
     yield ["_".join(name[shared:]) for name in words]
@@ -222,14 +225,15 @@ def _label(
     source = Source(
         [Sample(*row) for row in zip(images, reading.labels, splits, strict=True)], origin
     )
-    trained = {fold(s.label) for s in source.samples if s.label and s.split != "test"}
-    tested = {fold(s.label) for s in source.samples if s.split == "test"}
-    is_vague = all(
-        n in ("", "unknown", "images") or is_unlabelled(n) or split_named(n) for n in tested
-    )
-    if tested.isdisjoint(trained) and (is_vague or not reading.level):  # as in a competition
-        source.leave("Unlabelled", *(s.file.name for s in source.samples if s.split == "test"))
-        source.samples = [sample for sample in source.samples if sample.split != "test"]
+    trained = {fold(s.label) for s in source.samples if s.label and s.split in ("train", None)}
+    for split in ("validation", "test"):
+        own = {fold(s.label) for s in source.samples if s.split == split}
+        is_vague = all(
+            n in ("", "unknown", "images") or is_unlabelled(n) or split_named(n) for n in own
+        )
+        if trained and own.isdisjoint(trained) and (is_vague or not reading.level):
+            source.leave("Unlabelled", *(s.file.name for s in source.samples if s.split == split))
+            source.samples = [sample for sample in source.samples if sample.split != split]
     # Beside a train folder, another folder is no class.
     has_train = "train" in splits
     known = {fold(s.label) for s in source.samples if s.label and (s.split or not has_train)}
@@ -251,6 +255,9 @@ def _likeliest(
         labels = set(
             map(fold, {label for label, split in pairs if split != "test" or wanted.known})
         )
+        tested = zip(reading.labels, splits, strict=True) if len(labels) == 1 else ()
+        if reading.level and labels < (every := {fold(n) for n, s in tested if s == "test"}):
+            labels = every  # Sets for finding anomalies train on the good class alone.
         names = labels - {""}
         fits = wanted.fits(names)
         if len(names) > 1 and (fits or not reading.must_fit):

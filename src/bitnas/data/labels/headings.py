@@ -12,9 +12,9 @@ FEWEST_GROUPS = 5  # Fewer are sites or cameras, which no split could keep whole
 PEOPLE = "patient|subject|participant|person"
 SUBJECTS = (
     f"{PEOPLE}|case|document|study|lesion|exam|series|scan|slide|specimen|video|clip|sequence"
-    "|session|visit|animal|individual|plant|wafer|serial"
+    "|session|visit|animal|individual|plant|wafer|serial|wsi"
 )
-_ID = "(id|uid|instanceuid|name|no|nr|num|number|code)"
+_ID = "(id|uid|instanceuid|name|no|nr|num|number|code|identifier|key)"
 
 # Patterns in order of preference, for a heading without case, spaces or punctuation.
 _PATTERNS: dict[Role, tuple[str, ...]] = {
@@ -34,14 +34,18 @@ _PATTERNS: dict[Role, tuple[str, ...]] = {
         r"groups?(id|name)?",
         r"(patient|subject)(id|name|no|number)?",
         r"(case|document)id",
-        rf"({SUBJECTS}){_ID}?",
+        rf"(id)?({SUBJECTS}|subj|pat|accession){_ID}?|pid|mrn",
     ),
     "split": (r"splits?", r"(sub|data)?set|partition|usage|phase|fold"),
-    "box": (r"(b?box)?([xy](min|max|center|centre|[012])?|[wh]|width|height|left|top)|b?box(es)?",),
+    "box": (
+        r"(b?box|roi|pos|cent(er|re)|min|max|c)?([xy](min|max|cent(er|re)|coord|pos|[012c])?)"
+        r"|(b?box)?([wh]|width|height|left|top)|b?box(es)?",
+    ),
     "rater": (r"(annotator|rater|rad|reader|reviewer|labell?er|worker|user)(id|name)?|.+edby",),
     "bookkeeping": (
         r"(annotation|task|project|region|inner|unique)(id|count)|id|index|unnamed\d*|.+edat"
-        r"|.*(time|date|timestamp)|notes?|comments?|remarks?|filesize|confidence|licen[cs]e",
+        r"|.*(time|date|timestamp)|notes?|comments?|remarks?|filesize|confidence|licen[cs]e"
+        r"|(frame|slice|tile|patch|page|instance)(id|no|nr|number)",
     ),
 }
 UNRECOGNISED = 9
@@ -62,7 +66,9 @@ def suggests(heading: str, *roles: Role) -> bool:
 
 
 def is_identifier(heading: str) -> bool:
-    return bool(re.search(r"(?i:[\W_](u?id|no|number))$|[a-z](Id|U?ID)$", heading))
+    """Of a thing, and not of a kind of things."""
+    is_numbered = re.search(r"(?i:[\W_](u?id|no|number)$|^id[\W_])|[a-z](Id|U?ID)$", heading)
+    return bool(is_numbered) and not re.search("species|breed|class|type|category", fold(heading))
 
 
 def plain(heading: str) -> str:

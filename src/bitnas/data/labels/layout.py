@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bitnas.data.labels.finder import has_image_suffix
 from bitnas.data.labels.headings import plain, rank, suggests
 from bitnas.data.sources.files import ImageFile
-from bitnas.data.sources.records import flatten
+from bitnas.data.sources.records import SEVERAL, flatten
 from bitnas.data.sources.samples import bullets, fold, some
 from bitnas.data.sources.sheets import Lines, Sheet, clean_cell
 from bitnas.errors import UserError
@@ -67,12 +67,13 @@ def read_table(
         return None
     headings, body = _headings(rows, candidates[0], find)
     raw = [[cells[at] for _, cells in body] for at in range(width)]
+    _gather_spilled(headings, raw)
     columns = [Column(heading, cells, []) for heading, cells in zip(headings, raw, strict=True)]
     if image_heading:
         image = _named(title, columns, image_heading, "--image-column")
     else:
         image = _one_image_column(title, [columns[at] for at in candidates], find)
-    matches = [find(cell) for cell in image.cells]
+    matches = [_meant(name, row, find) for name, (_, row) in zip(image.cells, body, strict=True)]
     others = [
         _column(heading, cells, matches)
         for column in columns
@@ -87,6 +88,32 @@ def undecided(title: str, what: str, option: str, samples: Sequence[str]) -> Use
         f"{title} has several columns that could be {what}. Name one with {option}:"
         + bullets(samples)
     )
+
+
+def _meant(name: str, row: list[str], find: Find) -> list[ImageFile]:
+    """Of several images of one name, the one in a folder that another cell of the row names."""
+    if len(found := find(name)) < 2:
+        return found
+    narrowed = (find(f"{cell}/{name}") for cell in row if cell and cell != name)
+    meant = {own[0].name: own for own in narrowed if len(own) == 1}
+    return meant.popitem()[1] if len(meant) == 1 else found
+
+
+def _gather_spilled(headings: list[str], columns: list[list[str]]) -> None:
+    """Findings with no quotes around them run on into columns without a heading."""
+    first = 0
+    for at in range(1, len(columns)):
+        is_loose = headings[at] == f"column {at + 1}" and not all(columns[at])
+        if is_loose and any(map(_has_letters, set(columns[at]) & set(columns[first]))):
+            pairs = zip(columns[first], columns[at], strict=True)
+            columns[first] = [SEVERAL.join(filter(None, pair)) for pair in pairs]
+            columns[at] = [""] * len(columns[at])
+        else:
+            first = at
+
+
+def _has_letters(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and not _MISSING.fullmatch(cell)
 
 
 def _image_columns(rows: Lines, find: Find, masks: set[str]) -> list[int]:
@@ -133,6 +160,11 @@ def _headings(rows: Lines, image: int, find: Find) -> tuple[list[str], Lines]:
         top = None
     start = above.index(top) + 1 if top else len(above)
     names = top or [""] * len(rows[0][1])
+    if top and not top[-1] and all(cells[-1] for _, cells in rows[start:]):
+        is_marks = {cell for _, cells in rows[start:] for cell in cells[1:]} <= {"1", "0", "-1"}
+        is_late = suggests(top[image - 1], "image") if image else is_marks
+        if is_late and not suggests(top[image], "image"):  # R gives row names no heading.
+            names = ["", *top[:-1]]
     headings = [" ".join(name.split()) or f"column {at}" for at, name in enumerate(names, 1)]
     return headings, [row for row in rows[start:] if row[1] != top]
 

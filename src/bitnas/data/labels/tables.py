@@ -9,7 +9,6 @@ from bitnas.data.labels.classes import Wanted
 from bitnas.data.labels.columns import Roles, choose_roles, flagged_split
 from bitnas.data.labels.finder import Finder, has_image_suffix
 from bitnas.data.labels.findings import (
-    NOTHING,
     YES_OR_NO,
     Findings,
     findings_in,
@@ -21,6 +20,7 @@ from bitnas.data.labels.headings import suggests
 from bitnas.data.labels.layout import Column, NoLabelsError, Table, read_table
 from bitnas.data.labels.source import Source, TableUse
 from bitnas.data.sources.files import ImageFile
+from bitnas.data.sources.records import NO_FINDING
 from bitnas.data.sources.samples import Sample, Split, bullets, fold, some, split_named
 from bitnas.data.sources.sheets import Sheet
 from bitnas.errors import UserError
@@ -59,6 +59,8 @@ class TableReader:
             ):
                 if len(found) > 1:
                     found = [image for image in found if fits(image.name)] or found
+            if len(found) == 2 and len({(fold(image.name), image.size) for image in found}) == 1:
+                return found[:1]  # Some archives hold each folder again in other case.
             return found
 
         refusal = NoLabelsError(
@@ -108,6 +110,8 @@ class TableReader:
                 continue
             elif found is None:
                 source.leave("Marked as uncertain (-1)", matches[0].name)
+            elif not found and self.settings.skip_unreadable:
+                source.leave("Listed without a label", matches[0].name)
             elif not found:
                 problem = "has no label"
             elif split and not split_named(split):
@@ -125,8 +129,8 @@ class TableReader:
             problems = [problem for problem in problems if problem.endswith(_SPLITS)]
             source.left_out = {}
         if problems:
-            absent = any(problem.endswith("not in the data") for problem in problems)
-            hint = ", or pass over absent images with --skip-unreadable" * absent
+            absent = any(problem.endswith(("not in the data", "no label")) for problem in problems)
+            hint = ", or pass over absent images and labels with --skip-unreadable" * absent
             hint += ", or ignore the splits with --split-column none" * problems[0].endswith(
                 _SPLITS
             )
@@ -134,27 +138,32 @@ class TableReader:
                 f"{table.title} has rows to mend or remove ({len(problems):,} in all){hint}:"
                 + bullets(problems[:_PROBLEMS_SHOWN])
             )
-        source.samples = _labelled(table.title, list(listed.values()), self.wanted or Wanted())
+        source.samples = with_one_label(table.title, list(listed.values()), self.wanted or Wanted())
         return source
 
     def _findings(self, table: Table, roles: Roles) -> list[Findings | None]:
         if self.wanted is None:
-            return [(NOTHING,)] * len(table.places)
+            return [(NO_FINDING,)] * len(table.places)
         first = roles.labels[0]
         if len(roles.labels) > 1 and not all(map(is_indicator, roles.labels)):
             raise UserError("Several columns in --label-column must each hold only 0 and 1.")
         if len(roles.labels) > 1 or (is_indicator(first) and self.wanted.is_among([first.heading])):
             return indicated(roles.labels, self.wanted)
         is_one_of_many = first in (many := list(filter(is_indicator, table.others))) and many[2:]
-        if is_one_of_many and len(set(first.values)) > 2 and not suggests(first.heading, "label"):
+        is_ticked = "" in first.values and first.distinct in ({"x"}, {"1"})
+        has_gaps = is_ticked or (is_one_of_many and len(set(first.values)) > 2)
+        if has_gaps and not suggests(first.heading, "label"):
             marks = indicated([first], Wanted())  # Its blanks and -1 mean what they do in all.
-            return [found and ("0" if found == (NOTHING,) else "1",) for found in marks]
-        blank = (NOTHING,) if roles.has_boxes else ()
-        return [found or blank for found in findings_in(first, self.wanted)]
+            return [found and ("0" if found == (NO_FINDING,) else "1",) for found in marks]
+        labels: list[Findings | None] = list(findings_in(first, self.wanted))
+        for at, cells in enumerate(zip(*(box.cells for box in roles.boxes), strict=True)):
+            if not labels[at] and not any(re.search("[1-9]", c) for c in set(cells) - {"-1"}):
+                labels[at] = (NO_FINDING,)
+        return labels
 
     def _lists_findings(self, table: Table, roles: Roles, labels: set[Findings]) -> bool:
         """Whether an image's rows are its findings, and not opinions that contradict each other."""
-        if roles.has_boxes:
+        if roles.boxes:
             return True
         if len(labels) <= 2 or any(suggests(column.heading, "rater") for column in table.others):
             return False
@@ -162,7 +171,9 @@ class TableReader:
         return sum(count > 1 for count in rows.values()) > max(2, len(rows) / 20)
 
 
-def _labelled(title: str, listed: list[tuple[Sample, Findings]], wanted: Wanted) -> list[Sample]:
+def with_one_label(
+    title: str, listed: list[tuple[Sample, Findings]], wanted: Wanted
+) -> list[Sample]:
     samples = []
     for sample, findings in listed:
         if (label := one_label(findings, wanted)) is None:
@@ -229,7 +240,9 @@ def _is_finding(found: Findings | None, roles: Roles) -> bool:
     """Any row at all can be read as one that marks no column, or has no box."""
     headings = {column.heading for column in roles.labels}
     return (
-        bool(found) and found != (NOTHING,) and (len(headings) == 1 or headings >= {*(found or ())})
+        bool(found)
+        and found != (NO_FINDING,)
+        and (len(headings) == 1 or headings >= {*(found or ())})
     )
 
 

@@ -49,6 +49,10 @@ class ImageFile:
         _, dot, ending = self.name.rpartition("/")[2].rpartition(".")
         return dot + ending.lower() if dot else ""
 
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition("/")[2].rsplit(".", 1)[0]
+
     def read(self) -> bytes:
         """The file's content. Raises `ImageError`."""
         if self.size > MAX_FILE_BYTES:

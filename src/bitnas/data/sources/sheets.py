@@ -1,4 +1,4 @@
-"""A CSV, TSV, xlsx or JSON file as rows of clean text cells."""
+"""A CSV, TSV, xlsx, JSON or XML file as rows of clean text cells."""
 
 import csv
 import io
@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from bitnas.data.sources.records import NotATableError, json_rows
+from bitnas.data.sources.annotations import cvat_records
+from bitnas.data.sources.records import NotATableError, json_rows, record_rows
 
 Lines = list[tuple[int, list[str]]]  # line number and cells; no blank rows
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".manifest")
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".manifest", ".xml")
 
 _PROBED = 2**16  # characters
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u202a-\u202e\u2060\x1a]")
@@ -31,6 +32,10 @@ def readings(title: str, content: bytes) -> Iterator[list[Sheet]]:
     if content.startswith(b"PK\x03\x04"):
         yield _workbook(title, content)
         return
+    if re.match(rb"(\xef\xbb\xbf)?\s*<(\?xml|annotations>)", content):
+        rows = record_rows(enumerate(cvat_records(title, content), 1))
+        yield [Sheet(clean_rows(rows), unit="image")]
+        return
     from charset_normalizer import from_bytes
 
     possible = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
@@ -38,7 +43,7 @@ def readings(title: str, content: bytes) -> Iterator[list[Sheet]]:
     decoded = min(possible, key=lambda m: ("\0" in str(m), m.encoding != "utf_8"), default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise NotATableError(f"{title} is not a table. Save it as CSV (UTF-8) or xlsx.")
-    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+    if re.match(r'\s*((\[\s*)?\{|\[\s*\[)\s*"', text):
         unit, rows = json_rows(title, text)
         yield [Sheet(clean_rows(rows), unit=unit)]
         return
