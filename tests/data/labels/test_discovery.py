@@ -259,7 +259,7 @@ def test_the_parts_of_an_archive_are_no_classes():
 
 def test_a_set_that_trains_on_good_images_alone_can_be_pooled():
     names = ["train/good/1.png", "test/good/1.png", "test/cut/1.png", "test/hole/1.png"]
-    with pytest.raises(UserError, match="only one class, good.*--split-column none"):
+    with pytest.raises(UserError, match=r"only one class, good.*--split-column none"):
         read(names, negative="good")
     source = read(names, negative="good", split_column="none")
     assert (len(counts(source)), counts(source, "split")) == (3, {None: 4})

@@ -32,12 +32,18 @@ def test_data_in_memory_is_the_same_dataset_as_its_files():
         bitnas.inspect(FRAME[["where"]], labels=FRAME["target"]),
         bitnas.inspect({"image": pictures, "label": LABELS}),
         bitnas.inspect(FRAME.to_dict("records")),
+        bitnas.inspect(FRAME.set_index("where")["target"]),
+        bitnas.inspect("data", labels=dict(zip(PATHS, LABELS, strict=True))),
+        bitnas.inspect(FRAME.assign(label=0), labels="target"),
+        bitnas.inspect({"x": [{"bytes": None, "path": path} for path in PATHS], "y": LABELS}),
         bitnas.inspect(IMAGES, labels=LABELS.astype(float)),
+        bitnas.inspect(IMAGES, labels=LABELS.astype("S")),
         bitnas.inspect((PATHS, LABELS[:, None])),
         bitnas.inspect(zip(pictures, LABELS, strict=True)),
     ]
     assert [each.digest for each in found] == [found[0].digest] * len(found)
     assert bitnas.inspect(IMAGES, labels=LABELS, groups=np.arange(12) // 2).groups == 6
+    assert bitnas.inspect(FRAME.set_index(pd.Index(np.arange(12) // 2, name="patient"))).groups == 6
 
 
 @pytest.mark.parametrize(
@@ -47,6 +53,7 @@ def test_data_in_memory_is_the_same_dataset_as_its_files():
         (IMAGES, {"labels": LABELS[1:]}, "12 images and 11 labels"),
         (IMAGES, {"labels": np.eye(2)[LABELS]}, "argmax"),
         (IMAGES, {"labels": [0, 1, np.nan] * 4}, "position 2 has no label"),
+        (FRAME[["where", "target", "target"]], {}, "two columns called target"),
         ("data", {"labels": LABELS}, "have no order"),
         (FRAME.replace("data/", "", regex=True), {}, "00.png is not in"),
         (FRAME.assign(target=[0, 1, pd.NA] * 4), {}, "row 2: 02.png has no label"),

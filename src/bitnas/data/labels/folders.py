@@ -187,6 +187,8 @@ def _folder_readings(whole: Reading) -> Iterator[Reading]:
     is_apart = is_numbered and kinds > 1 and (are_counted or _FOLDERS_A_CLASS * kinds <= len(names))
     is_batch = are_counted and len(rests) == 1
     yield Reading(whole.labels, whole.level, must_fit=is_apart or is_batch)
+    if is_batch:
+        return
     if is_numbered:
         yield Reading([plain.get(name, "") for name in whole.labels], whole.level, not is_apart)
     if is_numbered or len(names) > _FEW_CLASSES:

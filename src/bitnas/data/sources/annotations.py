@@ -68,7 +68,7 @@ def _labels(file: ImageFile, names: dict[str, str]) -> list[str] | None:
 
 def _class_names(files: list[ImageFile]) -> dict[str, str]:
     """YOLO numbers the classes, and lists their names apart."""
-    import yaml
+    from ruamel.yaml import YAML, YAMLError
 
     for file in files:
         names: Any = None
@@ -76,8 +76,8 @@ def _class_names(files: list[ImageFile]) -> dict[str, str]:
             names = file.read().decode("utf-8-sig", "replace").splitlines()
         elif file.suffix in (".yaml", ".yml"):
             try:  # As text throughout, so that a class called `no` keeps its name.
-                names = yaml.load(file.read(), yaml.BaseLoader)["names"]
-            except (yaml.YAMLError, LookupError, TypeError):
+                names = YAML(typ="base").load(file.read())["names"]
+            except (YAMLError, LookupError, TypeError):
                 continue
         if isinstance(names, list | dict):
             pairs = names.items() if isinstance(names, dict) else enumerate(names)

@@ -41,12 +41,17 @@ def path_of(data: Data) -> Path | None:
 
 def take_data(data: Any, options: dict[str, Any]) -> Data:
     """What `data` stands for. `labels` and `groups` leave the options if they are in memory."""
+    data = _paired(data) if options.get("labels") is None else data
+    for option, column in (("labels", "label_column"), ("groups", "group_column")):
+        if _is_frame(data) and isinstance(options.get(option), str):
+            options[column] = options.pop(option)
     groups, labels = options.pop("groups", None), options.get("labels")
     if labels is None or _is_path(labels):
         labels = None
     else:
         del options["labels"]
     if _is_path(data):
+        labels = _paired(labels)
         if groups is not None or not (labels is None or _is_frame(labels)):
             raise UserError(
                 "The images of a folder have no order. Give labels as a file or a data frame "
@@ -67,7 +72,8 @@ def take_data(data: Any, options: dict[str, Any]) -> Data:
             {} if groups is None else {"group": _values(groups, len(_images(data, None)), "groups")}
         )
         return _from_frame(_columns(data) | extra)
-    is_sized = hasattr(data, "__getitem__") and hasattr(data, "__len__")  # as a torch Dataset is
+    # as a torch Dataset is; a Series goes by its index
+    is_sized = hasattr(data, "__getitem__") and hasattr(data, "__len__") and not hasattr(data, "iloc")
     rows = (
         [data[at] for at in range(len(data))]
         if is_sized
@@ -82,6 +88,15 @@ def take_data(data: Any, options: dict[str, Any]) -> Data:
     raise UserError(
         "The data must be a path, a data frame of images and labels, or images with `labels=`."
     )
+
+
+def _paired(given: Any) -> Any:
+    """A dict or a Series of labels by image, as two columns."""
+    if hasattr(given, "items") and not hasattr(given, "columns"):
+        pairs = list(given.items())
+        if pairs and all(_is_path(key) and np.isscalar(value) for key, value in pairs):
+            return {"image": [key for key, _ in pairs], "label": [value for _, value in pairs]}
+    return given
 
 
 def _from_lists(images: list[Any], labels: Any, groups: Any) -> InMemory:
@@ -151,7 +166,9 @@ def _open(image: Any) -> io.BytesIO:
 
 
 def _values(given: Any, count: int, what: str) -> list[Any]:
-    values = [_scalar(value) for value in (given.to_numpy() if _is_frame(given) else given)]
+    if isinstance(given, Mapping):
+        raise UserError(f"Give {what} as a list, in the order of the images.")
+    values = [_scalar(value) for value in (np.asarray(given) if _is_frame(given) else given)]
     if len(values) != count or not count:
         raise UserError(
             f"There are {count:,} images and {len(values):,} {what}. Give one for each."
@@ -165,6 +182,8 @@ def _scalar(value: Any) -> Any:
     """A plain value; None for each library's way to say that it is missing."""
     if isinstance(value, np.ndarray | np.generic) or hasattr(value, "numel"):
         value = value.tolist()
+    if isinstance(value, bytes):  # as HDF5 keeps text
+        return value.decode(errors="backslashreplace")
     if isinstance(value, list | tuple | set):
         return _scalar(next(iter(value))) if len(value) == 1 else list(value)
     return (
@@ -176,13 +195,24 @@ def _scalar(value: Any) -> Any:
 
 
 def _columns(frame: Any) -> dict[str, list[Any]]:
-    if hasattr(frame, "reset_index") and frame.index.dtype.kind not in "iu":
-        frame = frame.reset_index(allow_duplicates=True)
+    if hasattr(frame, "reset_index"):
+        if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+            is_column = set(frame.index.names) <= set(frame.columns)
+            frame = frame.reset_index(drop=is_column, allow_duplicates=True)
+        if repeated := list(frame.columns[frame.columns.duplicated()]):
+            raise UserError(f"The data frame has two columns called {repeated[0]}. Drop one.")
+    frame = frame.to_pydict() if hasattr(frame, "to_pydict") else frame
     names = frame if isinstance(frame, Mapping) else frame.columns
-    columns = {str(name): list(frame[name]) for name in names}
+    columns = {str(name): list(map(_unwrapped, frame[name])) for name in names}
     if len(set(map(len, columns.values()))) != 1:
         raise UserError("The data needs columns, all of one length.")
     return columns
+
+
+def _unwrapped(cell: Any) -> Any:
+    """Hugging Face's Parquet files keep each image as its bytes or its path."""
+    is_image = isinstance(cell, dict) and cell.keys() == {"bytes", "path"}
+    return cell["bytes"] or cell["path"] if is_image else cell
 
 
 def _sheet(columns: dict[str, list[Any]]) -> Sheet:

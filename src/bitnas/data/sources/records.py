@@ -69,7 +69,7 @@ def _keyed(record: Any) -> Any:
 
 
 def _records(document: Any) -> list[Any]:
-    """Records, COCO's lists, columns, or a mapping from images, splits or classes; wrapped or not."""
+    """Records, COCO's lists, columns, or a mapping from images, splits or classes."""
     if isinstance(document, list):
         return document
     if {"images", "annotations", "categories"} <= document.keys():
