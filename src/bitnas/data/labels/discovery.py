@@ -51,7 +51,7 @@ def read_source(data: Data, settings: DataSettings, classes: tuple[str, ...] = (
             source = _labelled(data, photos, tables, settings, wanted)
         used = {file.name for file in tables.used_by(source)}
         others = [file for file in others if file.name not in used]
-        if settings.group_column is None:
+        if settings.group_column is None and not settings.group_pattern:
             group_by_folder(source)
         _leave_unlabelled(source, wanted)
         _check_trainable(source, settings, wanted)

@@ -73,7 +73,9 @@ def take_data(data: Any, options: dict[str, Any]) -> Data:
         )
         return _from_frame(_columns(data) | extra)
     # as a torch Dataset is; a Series goes by its index
-    is_sized = hasattr(data, "__getitem__") and hasattr(data, "__len__") and not hasattr(data, "iloc")
+    is_sized = (
+        hasattr(data, "__getitem__") and hasattr(data, "__len__") and not hasattr(data, "iloc")
+    )
     rows = (
         [data[at] for at in range(len(data))]
         if is_sized
