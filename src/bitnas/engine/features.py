@@ -47,7 +47,7 @@ class Extractor:
 
     def read(self, extractor: Headed, rows: Rows) -> Features:
         images = [self._images[row] for row in rows]
-        return self._cache(extractor).read(images, extractor.blocks()[-1].stop)
+        return self._cache(extractor).read(images, extractor.blocks()[-1][0].stop)
 
     def compute(self, extractor: Headed, rows: Rows) -> None:
         """Compute the rows that are not cached."""

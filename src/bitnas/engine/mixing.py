@@ -7,11 +7,12 @@ import numpy as np
 
 from bitnas.engine.ensemble import Ensemble
 from bitnas.engine.scoring import Scorer
-from bitnas.model.blend import NOISE, log_losses, standard_error
+from bitnas.model.blend import log_losses, standard_error
 from bitnas.model.calibration import Floats, Logits
 from bitnas.training.jobs import Rows
 
 _SHARES = (0.25, 0.5, 0.75, 1.0)
+_NOISE = 0.5  # standard errors
 _LEAST_GAIN = 0.02
 _LEAST_IMAGES = 20
 
@@ -45,7 +46,7 @@ class Mixer:
         after = {s: log_losses((1 - s) * frozen + s * trained, labels) for s in _SHARES}
         share = min(after, key=lambda share: after[share].mean())
         gaps = before - after[share]
-        sure = gaps.mean() - NOISE * standard_error(gaps, self.groups[common])
+        sure = gaps.mean() - _NOISE * standard_error(gaps, self.groups[common])
         return Mix(
             share,
             float(sure / before.mean()) - _LEAST_GAIN,

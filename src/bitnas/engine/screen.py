@@ -1,8 +1,8 @@
 """Frozen trials: features from cheap to dear, and the sampler's heads on those at hand."""
 
-import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import cast
 
 from bitnas.engine.clock import Clock
@@ -27,13 +27,29 @@ class Screen:
         self._clock, self._backlog = clock, backlog
         self._keep = 0.0
 
-    def try_starts(self, keep: float) -> None:
-        """Try those of the family's starts that leave `keep` seconds to train."""
+    def open(self, keep: float) -> None:
+        """Try the starts that leave `keep` seconds to train, and the time for the dearest one.
+
+        That one is likely to be the best. It waits, in case trainings turn out to be better still.
+        """
         self._keep = keep
         for proposal in self._study.interrupted():
             if proposal.family is self._family:
                 self.settle(proposal)
-        self._try_each(self._starts)
+        cheapest, *others = self._starts()
+        self._try_each([cheapest])
+        target = next((each for each in reversed(others) if self._is_open(each)), None)
+        if target and (fitted := self._heads.plan.fit(target)):
+            self._keep += self._heads.price(fitted)
+            others = others[: others.index(target)]
+            # Another backbone adds more to it than the same one at a lower resolution.
+            others.sort(key=lambda each: each.source != target.source)
+        self._try_each(reversed(others))
+
+    def try_starts(self, keep: float) -> None:
+        self.open(keep)
+        self._keep = keep
+        self._try_each(reversed(self._starts()))
 
     def run(self, keep: float = 0.0, *, roam: float = 0.0) -> None:
         """Go on until only `keep` seconds are left to train, or nothing more is worth a trial.
@@ -42,7 +58,7 @@ class Screen:
         of the rest.
         """
         self.try_starts(keep)
-        while self._try_each(self._neighbours, most=1):
+        while self._try_each(self._neighbours(), most=1):
             pass
         self.sample(roaming=False)
         self._keep += (1 - roam) * max(0.0, self._window()) if self._clock.timed else 0.0
@@ -61,25 +77,25 @@ class Screen:
             design = self._nearest(wanted)
         self._score(proposal, design)
 
-    def _try_each(self, wishes: Callable[[], Iterator[Headed]], most: float = math.inf) -> int:
-        tried = 0
-        for wish in wishes():
-            design = self._heads.plan.fit(wish)
-            is_new = design and not self._heads.has(design)
-            if (
-                design
-                and is_new
-                and tried < most
-                and self._has_trials_left()
-                and self._affords(design)
-            ):
-                self._heads.extract(design)
+    def _try_each(self, wishes: Iterable[Headed], most: int | None = None) -> bool:
+        """Whether any could be tried."""
+        before = len(self._heads.trials)
+        for wish in islice(filter(self._is_open, wishes), most):
+            if design := self._heads.plan.fit(wish):
+                self._heads.extract(design)  # first, so that a kill leaves no trial half done
                 self._score(self._study.ask(self._family, wish), design)
-                tried += 1
-        return tried
+        return len(self._heads.trials) > before
 
-    def _starts(self) -> Iterator[Headed]:
-        return (each for each in self._family.starts if isinstance(each, Headed))
+    def _is_open(self, wish: Headed) -> bool:
+        design = self._heads.plan.fit(wish)
+        if not design or self._heads.has(design):
+            return False
+        return self._has_trials_left() and self._affords(design)
+
+    def _starts(self) -> list[Headed]:
+        """Those that can be within the user's limits."""
+        starts = (each for each in self._family.starts if isinstance(each, Headed))
+        return [each for each in starts if self._heads.plan.fit(each)]
 
     def _neighbours(self) -> Iterator[Headed]:
         """Step by step over the leaders, so that each one's likeliest neighbour comes first."""

@@ -12,9 +12,9 @@ from bitnas.engine.finalists import Finalist, Finals, choose, mean_logits
 from bitnas.engine.folds import plan_folds
 from bitnas.engine.heads import Heads
 from bitnas.engine.heartbeat import Heartbeat
-from bitnas.engine.mixing import Mixer
+from bitnas.engine.mixing import Mix, Mixer
 from bitnas.engine.plan import FeaturePlanner, Planner
-from bitnas.engine.plan.features import FIRST_FEATURES, ROAMING, TRAININGS
+from bitnas.engine.plan.features import ROAMING, TRAININGS
 from bitnas.engine.presets import preset_for
 from bitnas.engine.progress import Observer
 from bitnas.engine.resources import Resources
@@ -111,7 +111,12 @@ class Steps:
     def finals(self) -> tuple[list[Finalist], bool]:
         """The trained networks worth shipping, and whether time was too short to refit them."""
         finals, mixer = self._finals(), self._mixer()
-        leaders = [each for each in self.study.leaders() if each.metrics.get("gain", 1) > 0]
+        mixes = self._mixes()
+        leaders = [
+            each
+            for each in self.study.leaders()
+            if each.number not in mixes or mixes[each.number].gain > 0
+        ]
         if mixer and not leaders:
             return [], False
         self._heartbeat.enter("Retrying the finalists")
@@ -146,8 +151,8 @@ class Steps:
     def _screen_cheaply(self) -> None:
         assert self._screen and self._heads
         self._heartbeat.enter("Trying pretrained features")
-        if (plan := self._heads.plan).tries_training:
-            self._screen.try_starts(keep=plan.share(1 - FIRST_FEATURES))
+        if self._heads.plan.tries_training:
+            self._screen.open(keep=self._plan().trial_seconds())
             self._screen.sample(roaming=False)
 
     def _probe(self) -> None:
@@ -157,9 +162,17 @@ class Steps:
     def _screen_further(self) -> None:
         assert self._screen and self._heads
         self._heartbeat.enter("Trying pretrained features")
-        gain = max((trial.metrics["gain"] for trial in self.study.leaders()), default=0.0)
-        keep = self._heads.plan.kept_for_trainings(self._clock.left_to_train, gain)
-        self._screen.run(keep, roam=ROAMING)
+        left, plan = self._clock.left_to_train, self._heads.plan
+        behind = any(mix.trained_loss < mix.frozen_loss for mix in self._mixes().values())
+        self._screen.try_starts(keep=TRAININGS * left if behind else 0.0)
+        gain = max((mix.gain for mix in self._mixes().values()), default=0.0)
+        self._screen.run(plan.kept_for_trainings(self._clock.left_to_train, gain), roam=ROAMING)
+
+    def _mixes(self) -> dict[int, Mix]:
+        """What each leading training would add to the frozen features as they are now."""
+        mixer, leaders = self._mixer(), self.study.leaders()
+        kept = {trial.number: self._folder.kept(f"trial-{trial.number}") for trial in leaders}
+        return {n: mixer.weigh(run.rows, run.logits) for n, run in kept.items() if run and mixer}
 
     def _train(self, probing: bool = False) -> None:
         self._heartbeat.enter("Searching")

@@ -11,9 +11,9 @@ from scipy.special import expit, logsumexp, softmax
 from bitnas.model.calibration import Floats, Labels, Logits
 
 # The weight, in images, of the belief that members should count alike.
-_EVENNESS = 10.0
+_EVENNESS = 5.0
 # A cheaper blend wins if it is behind the best by under so many standard errors.
-NOISE = 0.5
+_NOISE = 0.25
 
 
 class _Option(NamedTuple):
@@ -67,7 +67,7 @@ def blend(
     level = [
         option.shares
         for option, gap in zip(options, gaps, strict=True)
-        if gap.mean() <= NOISE * standard_error(gap, groups)
+        if gap.mean() <= _NOISE * standard_error(gap, groups)
     ]
     cheapest = min(level, key=lambda shares: cost(list(shares)))
     return dict(sorted(cheapest.items(), key=lambda item: -item[1]))

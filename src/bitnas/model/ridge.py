@@ -1,6 +1,7 @@
 """A linear head on frozen features, in closed form, with a held-out prediction for every image.
 
-Each block of features is standardised and weighs the same. Ridge regression fits one-hot targets.
+Each block of features is standardised, and counts by its weight whatever its width.
+Ridge regression fits one-hot targets.
 """
 
 from collections.abc import Callable, Sequence
@@ -56,7 +57,7 @@ class _Fit(NamedTuple):
 
 def fit_head(
     features: NDArray[np.floating[Any]],
-    blocks: Sequence[slice],
+    blocks: Sequence[tuple[slice, float]],
     labels: Labels,
     outputs: int,
     groups: NDArray[np.integer[Any]],
@@ -68,7 +69,7 @@ def fit_head(
     def inputs(rows: NDArray[np.intp] | slice) -> Floats:
         chosen = features[rows]
         # The constant keeps centred features from giving away a held-out label.
-        parts = [*(chosen[:, block] for block in blocks), np.ones((len(chosen), 1))]
+        parts = [*(chosen[:, block] for block, _ in blocks), np.ones((len(chosen), 1))]
         matrix: Floats = np.concatenate(parts, axis=1, dtype=np.float32)
         matrix[:, :-1] -= mean
         matrix[:, :-1] *= scale
@@ -110,16 +111,17 @@ def fit_head(
 
 
 def _standardisation(
-    features: NDArray[np.floating[Any]], blocks: Sequence[slice]
+    features: NDArray[np.floating[Any]], blocks: Sequence[tuple[slice, float]]
 ) -> tuple[Floats, Floats]:
     sample = features[:: -(-len(features) // MOST_IN_KERNEL)]
     means, scales = [], []
-    for block in blocks:
+    total = sum(weight for _, weight in blocks)
+    for block, weight in blocks:
         values = sample[:, block].astype(np.float32)
         means.append(values.mean(0))
         spread = values.std(0)
         spread += _SPREAD_FLOOR * spread.mean() + 1e-6
-        scales.append(1 / (spread * np.sqrt(len(spread) * len(blocks), dtype=np.float32)))
+        scales.append(1 / (spread * np.sqrt(len(spread) * total / weight, dtype=np.float32)))
     return np.concatenate(means), np.concatenate(scales)
 
 

@@ -108,8 +108,8 @@ class Headed(Design):
         """The frozen design whose features hold this one's. Equal for all that can share them."""
 
     @abstractmethod
-    def blocks(self) -> list[slice]:
-        """The columns of its extractor's features that feed the head, group by group."""
+    def blocks(self) -> list[tuple[slice, float]]:
+        """Each group of its extractor's features that feeds the head, and how much it counts."""
 
     @abstractmethod
     def on(self, extractor: Self) -> Self:

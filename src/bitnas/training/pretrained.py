@@ -61,10 +61,11 @@ class PretrainedNetwork(Network):
     def get_ready(self, job: Job, fold: Fold, images: Tensor, device: torch.device) -> None:
         self.move_to(device)
         rows = spread(np.sort(fold.train), HEAD_IMAGES).numpy()
-        ends = np.cumsum([0, *(self.design.backbone.channels[tap.level] for tap in self._taps)])
+        blocks = self.design.blocks()  # Its own features are these columns, side by side.
+        ends = np.cumsum([0, *(block.stop - block.start for block, _ in blocks)])
         head = fit_head(
             self.extract(images, rows),
-            list(map(slice, ends[:-1], ends[1:])),
+            [(slice(*ends[k : k + 2]), weight) for k, (_, weight) in enumerate(blocks)],
             job.labels[rows],
             job.signature.outputs,
             rows if job.groups is None else job.groups[rows],

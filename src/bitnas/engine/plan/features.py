@@ -10,7 +10,6 @@ from bitnas.threads import THREADS
 # A head on more images than this takes too long for a trial, and ranks no better.
 RANKING_IMAGES, RANKING_IMAGES_A_CLASS = 2000, 4
 # Of the time that is left once the workers are up.
-FIRST_FEATURES = 0.3  # before trainings get their first try
 TRAININGS = 0.5  # what their lengths are planned for
 COMPLETING = 0.4  # the most for the images outside the ranking
 ROAMING = 0.5  # of what is spare, for features of the sampler's own choice

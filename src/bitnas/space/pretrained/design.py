@@ -15,6 +15,7 @@ _CUT_DOWN_TO = (64, 80, 96, 112, 128, 160, 192, 224, 280, 336)
 _MOST_ENLARGED = 1.35  # beyond 224 pixels
 _MOST_ASPECT = 4.0
 _NEARLY_SQUARE = 1.15
+_MAXIMA_WEIGHT = 0.4  # They find small defects, and are noisier than averages.
 # torch against ONNX Runtime, and the backward pass against the forward one. Only the ratios
 # matter much: a search measures its own pace.
 _FORWARD, _BACKWARD = 1.6, 2.2
@@ -145,11 +146,11 @@ class PretrainedDesign(Headed):
         aspect = "kept" if self._keeps_aspect(signature) else "square"
         return type(self)(self.backbone, self.resolution, aspect)  # type: ignore[arg-type]
 
-    def blocks(self) -> list[slice]:
+    def blocks(self) -> list[tuple[slice, float]]:
         every = self._all_taps()
         ends = accumulate((self.backbone.channels[tap.level] for tap in every), initial=0)
         columns = dict(zip(every, pairwise(ends), strict=True))
-        return [slice(*columns[tap]) for tap in self.taps]
+        return [(slice(*columns[tap]), self._weight(tap)) for tap in self.taps]
 
     def on(self, extractor: Self) -> Self:
         return replace(
@@ -171,6 +172,11 @@ class PretrainedDesign(Headed):
         too_fine = self.resolution > max(MEASURED_SIDE, _MOST_ENLARGED * side)
         resolution = MEASURED_SIDE if too_fine else self.resolution
         return replace(self, resolution=resolution, aspect=self.extractor(signature).aspect)
+
+    def _weight(self, tap: Tap) -> float:
+        # A CNN's early levels know only edges, while a transformer's all see the whole image.
+        depth = 1 if self.backbone.has_token else tap.level + 1
+        return depth * (_MAXIMA_WEIGHT if tap.pool == "max" else 1.0)
 
     def _keeps_aspect(self, signature: Signature) -> bool:
         sides = signature.image[1:]
