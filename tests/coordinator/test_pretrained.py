@@ -14,7 +14,7 @@ from bitnas.engine.study import Study
 from bitnas.space.pretrained import BACKBONES
 from bitnas.training.jobs import Extraction
 from tests.searches import all_runs, finished_trials, local_client
-from tests.support import run_bitnas, write_class_folders
+from tests.support import draw_images, run_bitnas, write_class_folders
 
 SMALLEST = BACKBONES[0]
 
@@ -52,6 +52,9 @@ def test_one_search_holds_both_families_and_ships_one_graph(project, search):
     assert result.test["test_f1"] >= 0.9
     session = onnxruntime.InferenceSession(bitnas.load(result.model).graph)
     assert [each.type for each in session.get_inputs()] == ["tensor(uint8)"]
+    blank_and_real = [np.full((24, 24), 255, np.uint8), *draw_images([0, 1] * 10, 24, seed=9)]
+    flags = [each.unfamiliar for each in bitnas.load(result.model).predict(blank_and_real)]
+    assert flags[0] and sum(flags[1:]) <= 2
     page = result.report.read_text()
     assert SMALLEST.source.revision[:7] in page and SMALLEST.source.licence in page
 

@@ -63,6 +63,10 @@ def test_the_main_job(project, search, jobs):
     assert len(rows) == 40
     assert f1_score(truth, [row["label"] == "positive" for row in rows]) == result.test["test_f1"]
 
+    assert sum(row["unfamiliar"] == "true" for row in rows) <= 4
+    stripes = np.tile(np.array([0, 255], np.uint8), (12, 6))
+    assert all(each.unfamiliar for each in bitnas.load("squares").predict([stripes, 0 * stripes]))
+
     client = local_client(project)
     parent = client.get_run(result.run_id).data
     assert parent.metrics["test_f1"] == result.test["test_f1"]

@@ -1,20 +1,28 @@
 """Puts the shipped model together within the user's limits, and has its graph built."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bitnas.data.dataset import Part
 from bitnas.engine.ensemble import Ensemble, average
+from bitnas.engine.familiar import learn_familiarity
 from bitnas.engine.finalists import Finalist, Finals
 from bitnas.engine.heads import Heads
 from bitnas.engine.mixing import Mixer
 from bitnas.engine.scoring import Scorer
 from bitnas.errors import BitnasError, UserError
 from bitnas.model.runtime import measure_latency, open_session
-from bitnas.space import Cost, Signature
+from bitnas.space import Cost
 from bitnas.training import tasks
 from bitnas.training.jobs import TrainingFailed
 from bitnas.workers.interface import Workers
+
+T = TypeVar("T")
 
 LATENCY_MARGIN = 0.9  # for the error of an estimate
 _LATENCY_TRIES = 5
@@ -24,6 +32,7 @@ class Assembled(NamedTuple):
     ensemble: Ensemble
     graph: bytes
     latency_ms: float  # measured
+    strangeness: NDArray[np.float32]  # of each development image
 
 
 @dataclass(frozen=True)
@@ -47,16 +56,31 @@ class Assembler:
                 break
             members = [replace(each, base=base(each.design)) for each in ensemble.members]
             ensemble = replace(ensemble, members=members)
-            graph = export(ensemble, plan.signature, self.workers)
+            graph, strangeness = _twice(partial(self._export, ensemble))
             took = measure_latency(open_session(graph), self.part.images[:1])
             if not max_latency or took <= max_latency:
-                return Assembled(ensemble, graph, took)
+                return Assembled(ensemble, graph, took, strangeness)
             allowed = LATENCY_MARGIN * ensemble.cost(plan.signature).latency * max_latency / took
             ensemble = self._within(limit._replace(latency=allowed), trained)
         raise UserError(
             f"No model is within --max-latency {max_latency:g}ms: the quickest that was made takes "
             f"{took:.2g} ms here. Raise the limit, or lower --image-size."
         )
+
+    def _export(self, ensemble: Ensemble) -> tuple[bytes, NDArray[np.float32]]:
+        signature, calibration = self.finals.plan.signature, ensemble.calibration
+        familiarity, strangeness = learn_familiarity(
+            ensemble, self.part, signature, self.heads, self.workers
+        )
+        exporting = self.workers.submit(
+            tasks.export,
+            ensemble.members,
+            signature,
+            calibration.scale,
+            calibration.bias,
+            familiarity,
+        )
+        return exporting.result(), strangeness
 
     def _within(self, limit: Cost, trained: list[Finalist]) -> Ensemble | None:
         """The best of the frozen members, the trained ones, or both, that keeps to `limit`."""
@@ -87,11 +111,10 @@ class Assembler:
         return Mixer(frozen, self.scorer, self.part.groups)
 
 
-def export(ensemble: Ensemble, signature: Signature, workers: Workers) -> bytes:
-    scale, bias = ensemble.calibration.scale, ensemble.calibration.bias
+def _twice(step: Callable[[], T]) -> T:
     for _ in range(2):  # The first worker may be lost.
         try:
-            return workers.submit(tasks.export, ensemble.members, signature, scale, bias).result()
+            return step()
         except TrainingFailed as error:
             cause = "\n".join([str(error), *getattr(error, "__notes__", [])])
     raise BitnasError(f"The model could not be exported: {cause}")

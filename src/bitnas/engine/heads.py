@@ -73,6 +73,13 @@ class Heads:
     def extract(self, design: Headed) -> None:
         self._extractor.compute(design.extractor(self._plan.signature), self._ranking)
 
+    def features(self, design: Headed, rows: Rows) -> Features:
+        """What the design's head reads."""
+        extractor = design.extractor(self._plan.signature)
+        self._extractor.compute(extractor, rows)
+        features = self._extractor.read(extractor, rows)
+        return np.hstack([features[:, block] for block, _ in design.blocks()])
+
     def price(self, design: Headed) -> float:
         """The seconds to try these features, and then to ship them too."""
         plan, extractor = self.plan, design.extractor(self._plan.signature)

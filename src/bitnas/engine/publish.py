@@ -111,7 +111,7 @@ class Publisher:
             ),
             description=_description(result),
             metrics=metrics,
-            files={OUT_OF_FOLD_FILE: self._keep_out_of_fold(rows, validated)},
+            files={OUT_OF_FOLD_FILE: self._keep_out_of_fold(rows, validated, assembled)},
         )
         report = state_folder() / "reports" / result.name / f"version-{registered.version}.html"
         earlier = [
@@ -129,7 +129,7 @@ class Publisher:
         self.run.conclude(result.verdict(), [trial.record().key for trial in ensemble.trials])
         return result
 
-    def _keep_out_of_fold(self, rows: Rows, validated: HeldOut) -> bytes:
+    def _keep_out_of_fold(self, rows: Rows, validated: HeldOut, assembled: Assembled) -> bytes:
         """Save the predictions with their images' names, and return the copy to register."""
         dataset = self.resources.dataset
         named = OutOfFold(
@@ -137,6 +137,7 @@ class Publisher:
             image_ids=[dataset.development.image_ids[row] for row in rows],
             names=[dataset.development.names[row] for row in rows],
             source=str(self.resources.source),
+            strangeness=assembled.strangeness[rows],
             **vars(validated),
         )
         registered = named.anonymous().to_bytes()

@@ -15,7 +15,7 @@ from bitnas.storage import digest
 OUT_OF_FOLD_FILE = "out_of_fold.npz"
 FORMAT_VERSION = 1
 _TEXTS = ("classes", "image_ids", "names")
-_NUMBERS = ("labels", "groups", "probabilities")
+_NUMBERS = ("labels", "groups", "probabilities", "strangeness")
 
 
 def named_copy(state: Path, registered: bytes) -> Path:
@@ -32,6 +32,7 @@ class OutOfFold:
     labels: NDArray[np.int64]
     groups: NDArray[np.int64]
     probabilities: NDArray[np.float32]  # calibrated; see `Task` for the shape
+    strangeness: NDArray[np.float32]  # over 1 is unfamiliar; NaN where it was not computed
     names: list[str]  # empty in the copy that is registered
     source: str = ""  # the data that was searched; likewise
 

@@ -112,6 +112,10 @@ class Headed(Design):
         """Each group of its extractor's features that feeds the head, and how much it counts."""
 
     @abstractmethod
+    def telling(self) -> list[bool]:
+        """For each feature that the head reads, whether it helps to tell unfamiliar images."""
+
+    @abstractmethod
     def on(self, extractor: Self) -> Self:
         """The same head, on other features."""
 

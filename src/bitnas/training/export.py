@@ -3,10 +3,12 @@
 import io
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import astuple
 
 import torch
 from torch import Tensor, nn
 
+from bitnas.model.familiarity import Familiarity
 from bitnas.space import Signature
 from bitnas.training.jobs import Member
 from bitnas.training.network import load_member
@@ -15,19 +17,47 @@ OPSET = 17
 
 
 def to_onnx(
-    members: Sequence[Member], signature: Signature, scale: float, bias: float | tuple[float, ...]
+    members: Sequence[Member],
+    signature: Signature,
+    scale: float,
+    bias: float | tuple[float, ...],
+    familiarity: Familiarity | None = None,
 ) -> bytes:
     """uint8 NHWC `image` to `probability`, from `scale` x the members' logits + `bias`."""
     networks = [load_member(member, signature) for member in members]
     start = torch.tensor(bias, dtype=torch.float32)
 
-    def predict(images: Tensor) -> Tensor:
+    def predict(images: Tensor) -> tuple[Tensor, ...]:
         logits = start
-        for network, member in zip(networks, members, strict=True):
-            logits = logits + scale * member.share * network.predict(images)
-        return logits.sigmoid() if logits.ndim == 1 else logits.softmax(1)
+        for index, (network, member) in enumerate(zip(networks, members, strict=True)):
+            if familiarity and index == familiarity.member:
+                own, summary = network.observe(images)
+            else:
+                own = network.predict(images)
+            logits = logits + scale * member.share * own
+        probabilities = logits.sigmoid() if logits.ndim == 1 else logits.softmax(1)
+        if not familiarity:
+            return (probabilities,)
+        return probabilities, _unfamiliar(familiarity, images, summary, probabilities)
 
-    return trace(predict, networks, signature, ["probability"])
+    return trace(
+        predict, networks, signature, ["probability", "unfamiliar"][: 1 + bool(familiarity)]
+    )
+
+
+def _unfamiliar(
+    rule: Familiarity, images: Tensor, summary: Tensor, probabilities: Tensor
+) -> Tensor:
+    mean, scale, axes = map(torch.tensor, astuple(rule.subspace))
+    standard, limits = (summary - mean) * scale, torch.tensor(rule.limits)
+    residuals = standard.square().sum(1) - (standard @ axes).square().sum(1)
+    if probabilities.ndim == 1:
+        limit = limits[0] + probabilities * (limits[1] - limits[0])
+    else:
+        limit = probabilities @ limits
+    planes = images.flatten(1, 2).transpose(1, 2)
+    contrast = (planes.amax(2).float() - planes.amin(2).float()).amax(1)
+    return (residuals > limit) | (contrast < rule.blank_below)
 
 
 def trace(

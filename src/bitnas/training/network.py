@@ -42,6 +42,10 @@ class Network(nn.Module, ABC):
         """The logits, and the NCHW feature maps that show where the evidence lies."""
 
     @abstractmethod
+    def with_summary(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and pooled features by which an unfamiliar image stands out."""
+
+    @abstractmethod
     def learned(self) -> Weights:
         """What `load_member` needs to build this network again."""
 
@@ -55,10 +59,22 @@ class Network(nn.Module, ABC):
 
     def predict(self, images: Tensor) -> Tensor:
         """The logits of stored images."""
+        return self._over_views(self(self._views_of(images)))
+
+    def observe(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and the summary of stored images."""
+        logits, summary = self.with_summary(self._views_of(images))
+        return self._over_views(logits), self._over_views(summary)
+
+    def _views_of(self, images: Tensor) -> Tensor:
+        """As one batch, so that a graph stores the weights once."""
         inputs = self.normalise(self.resize(images))
-        # The views pass through as one batch, so that a graph stores the weights once.
-        logits: Tensor = self(torch.cat([inputs.flip(v) if v else inputs for v in self.views]))
-        return logits.view(len(self.views), -1, *logits.shape[1:]).mean(0)
+        return torch.cat([inputs.flip(view) if view else inputs for view in self.views])
+
+    def _over_views(self, values: Tensor) -> Tensor:
+        if len(self.views) == 1:
+            return values
+        return values.view(len(self.views), -1, *values.shape[1:]).mean(0)
 
 
 def build(design: Design, signature: Signature, base: str | None = None) -> Network:

@@ -119,6 +119,10 @@ class PretrainedNetwork(Network):
         fine = [maps for maps in read if maps[0, 0].numel() >= _LEAST_CELLS]
         return self._logits(self._pooled(levels)), (fine or read)[-2:]
 
+    def with_summary(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self._pooled(self._levels(inputs))
+        return self._logits(features), features
+
     def learned(self) -> Weights:
         kept = {f"backbone.{name}" for name, _ in self.backbone.named_buffers()}
         kept |= {name for name, each in self.named_parameters() if not each.requires_grad}
@@ -149,7 +153,7 @@ class PretrainedNetwork(Network):
         for level, pool in self._taps:
             maps, token = levels[level]
             if pool == "average":
-                pooled.append(maps.float().mean((2, 3)))
+                pooled.append(functional.adaptive_avg_pool2d(maps.float(), 1).flatten(1))
             else:
                 pooled.append((maps.amax((2, 3)) if pool == "max" else token).float())
         return torch.cat(pooled, 1)

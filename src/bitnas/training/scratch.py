@@ -165,6 +165,14 @@ class ScratchNetwork(Network):
         features = self.layers[:depth](inputs)
         return self.layers[depth:](features).squeeze(1), [features]
 
+    def with_summary(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features, averages = inputs, []
+        for layer in self.layers:
+            features = layer(features)
+            if isinstance(layer, Convolution):
+                averages.append(functional.adaptive_avg_pool2d(features, 1))
+        return features.squeeze(1), torch.cat(averages, 1).flatten(1)
+
     def learned(self) -> Weights:
         return {
             name: trimmed(value, self._unpadded[name]).cpu().contiguous().numpy()

@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 
 from bitnas.space import Signature, Source
 from bitnas.space.pretrained import Backbone
-from bitnas.training.jobs import Extracted, Extraction, Job, Member, Trained
+from bitnas.training.jobs import Extracted, Extraction, Job, Member, Rows, Trained
 
 if TYPE_CHECKING:
     import torch
 
+    from bitnas.model.familiarity import Familiarity
+
+_SUMMARY_BATCH = 16
 # More processes than this on one card add memory, not speed.
 WORKERS_A_CARD = 4
 # oneDNN and torch would each keep 1,024 CPU kernels, hundreds of MB. A design uses 100 at most.
@@ -126,9 +129,24 @@ def explain(
     return grad_cam(member, signature, images, classes)
 
 
+def summarise(key: str, member: Member, signature: Signature, rows: Rows) -> NDArray[np.float32]:
+    import torch
+
+    from bitnas.training.network import load_member
+
+    with _turn(key, threads=1) as (images, _), torch.no_grad():
+        network = load_member(member, signature)
+        parts = torch.split(torch.tensor(rows), _SUMMARY_BATCH)
+        return torch.cat([network.observe(images[part].cpu())[1] for part in parts]).numpy()
+
+
 def export(
-    members: list[Member], signature: Signature, scale: float, bias: float | tuple[float, ...]
+    members: list[Member],
+    signature: Signature,
+    scale: float,
+    bias: float | tuple[float, ...],
+    familiarity: "Familiarity | None",
 ) -> bytes:
     from bitnas.training.export import to_onnx
 
-    return to_onnx(members, signature, scale, bias)
+    return to_onnx(members, signature, scale, bias, familiarity)

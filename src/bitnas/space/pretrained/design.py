@@ -152,6 +152,16 @@ class PretrainedDesign(Headed):
         columns = dict(zip(every, pairwise(ends), strict=True))
         return [(slice(*columns[tap]), self._weight(tap)) for tap in self.taps]
 
+    def telling(self) -> list[bool]:
+        # Maxima and a CNN's last level vary too much among familiar images.
+        taps, last = self.taps, len(self.backbone.taps) - 1
+        keeps_last = self.backbone.has_token or taps[0].level == last
+        return [
+            tap.pool != "max" and (keeps_last or tap.level < last)
+            for tap in taps
+            for _ in range(self.backbone.channels[tap.level])
+        ]
+
     def on(self, extractor: Self) -> Self:
         return replace(
             self,
