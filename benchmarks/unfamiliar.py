@@ -33,7 +33,9 @@ def main():
     others = {split.archive_name: test_images(split, OTHER_IMAGES)[0] for split in SPLITS.values()}
     print("| Model | Own images | Negatives | Positives | Other datasets | Blank frames |")
     for project in map(Path, sys.argv[1:]):
-        split = next(each for each in SPLITS.values() if (project / "mlruns/studies" / each.name).exists())
+        split = next(
+            each for each in SPLITS.values() if (project / "mlruns/studies" / each.name).exists()
+        )
         with chdir(project):
             model = bitnas.load(split.name)
 
@@ -42,7 +44,9 @@ def main():
 
         images, positive = test_images(split, OWN_IMAGES)
         own = flags(images)
-        strange = [flags(each).mean() for name, each in others.items() if name != split.archive_name]
+        strange = [
+            flags(each).mean() for name, each in others.items() if name != split.archive_name
+        ]
         shares = (own, own[~positive], own[positive], np.array(strange), flags(BLANKS))
         cells = (f"{each.mean():.1%}" if len(each) else "" for each in shares)
         print(f"| {split.name} | {' | '.join(cells)} |", flush=True)

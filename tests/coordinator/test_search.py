@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score
 import bitnas
 from bitnas.coordinator.evaluation import out_of_fold_of
 from bitnas.coordinator.threshold import set_threshold
-from bitnas.engine import presets
+from bitnas.engine import presets, resources
 from bitnas.engine.clock import Clock
 from bitnas.engine.dispatch import Dispatcher
 from bitnas.engine.study import Study
@@ -172,10 +172,14 @@ def test_many_classes_from_search_to_promotion(project, search):
     )
 
 
-def test_a_rerun_returns_a_larger_budget_extends_and_a_change_starts_anew(project, search, jobs):
+def test_a_rerun_returns_a_larger_budget_extends_and_a_change_starts_anew(
+    project, search, jobs, monkeypatch
+):
     first = search()
     trained = len(jobs)
-    assert search(workers=1, device="cpu") == first
+    with monkeypatch.context() as finished:
+        finished.setattr(resources, "start_workers", lambda _: pytest.fail("workers were started"))
+        assert search(workers=1, device="cpu") == first
     assert len(jobs) == trained
 
     before = finished_trials(project, "data")

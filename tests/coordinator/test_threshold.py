@@ -22,7 +22,13 @@ def test_the_same_networks_are_registered_at_another_operating_point(run, capsys
     folds, test = held_out(400, 0), held_out(400, 1)
     ids = [str(row) for row in range(800)]
     stored = OutOfFold(
-        ["negative", "positive"], ids, folds.labels, folds.groups, folds.probabilities, []
+        ["negative", "positive"],
+        ids,
+        folds.labels,
+        folds.groups,
+        folds.probabilities,
+        np.zeros(800),
+        [],
     )
     record = Provenance([], [], ids, test.labels, test.probabilities, test.groups)
     add_version(run, "one", record, {OUT_OF_FOLD_FILE: stored.to_bytes()}, threshold=0.73)

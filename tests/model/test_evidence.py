@@ -66,7 +66,7 @@ def test_skill_among_many_classes(signal, expected):
 
 
 def test_out_of_fold_predictions_are_stored_whole_or_without_names():
-    numbers = np.array([2, 0]), np.array([5, 5]), np.eye(3, dtype=np.float32)[:2]
+    numbers = np.array([2, 0]), np.array([5, 5]), np.eye(3, dtype=np.float32)[:2], np.ones(2)
     stored = OutOfFold(["a", "b", "猫"], ["1", "2"], *numbers, ["caf\udce9.png", "b.png"], "/data")
     np.testing.assert_equal(vars(OutOfFold.parse(stored.to_bytes(), "x")), vars(stored))
     registered = OutOfFold.parse(stored.anonymous().to_bytes(), "x")

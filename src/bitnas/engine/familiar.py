@@ -1,6 +1,7 @@
 """Fits what lets the shipped model flag unfamiliar images, on one of its members' features."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,7 @@ def learn_familiarity(
         range(len(designs)), key=lambda k: (not designs[k].trains, designs[k].cost(signature).flops)
     )
     design = designs[index]
+    features: NDArray[np.floating[Any]]
     if heads and isinstance(design, Headed) and not design.trains:
         rows = np.unique(ensemble.rows)
         features = heads.features(design, rows)

@@ -1,10 +1,12 @@
 """The data, workers and MLflow store that a search, or the many of a comparison, run with."""
 
 import errno
+import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from bitnas.data.dataset import Dataset
@@ -32,9 +34,13 @@ class Resources:
     source: Data
     dataset: Dataset
     record: "DataRecord"
-    workers: Workers
+    start: Callable[[], Workers]  # starts them on its first call
     store: Store
     weights: Weights
+
+    @property
+    def workers(self) -> Workers:
+        return self.start()
 
 
 def default_name(source: Data) -> str:
@@ -54,13 +60,17 @@ def open_resources(
     preset = preset_for(settings)
     observer.show(Progress("Reading the images", 0, settings.trials, None, settings.time))
     try:
-        # Workers take seconds to import torch, so they start before anything else.
-        with start_workers(settings.model_copy(update={"name": name})) as workers:
+        with ExitStack() as stack:
+            named = settings.model_copy(update={"name": name})
+            workers = cache(lambda: stack.enter_context(start_workers(named)))
+            # They take seconds to import torch, so they start first, unless they may not be needed.
+            early = None if _may_have_finished(name, settings) else workers()
             weights = find_weights(settings, workers, observer.say)
             for note in weights.notes:
                 observer.say(note)
-            for _ in range(workers.expected() if weights.files else 0):
-                workers.submit(tasks.load_backbones)
+            if early and weights.files:
+                for _ in range(early.expected()):
+                    early.submit(tasks.load_backbones)
             dataset = prepare(
                 source, settings, state=state_folder(), name=name, large=bool(weights.files)
             )
@@ -78,6 +88,17 @@ def open_resources(
         else:
             raise
         raise BitnasError(f"Cannot write under {state_folder()}: {problem}.") from None
+
+
+def _may_have_finished(name: str, settings: SearchSettings) -> bool:
+    """Whether a search of this name and budget has. Only the data can tell if it is this one."""
+    budget = [settings.time, settings.trials]
+    for file in (state_folder() / "studies" / name).glob("*/state.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            rounds = json.loads(file.read_bytes())["rounds"]
+            if any(each["result"] and each["budget"] == budget for each in rounds):
+                return True
+    return False
 
 
 def start_workers(settings: SearchSettings) -> Workers:

@@ -35,7 +35,9 @@ class _Unreachable(Exception):
     pass
 
 
-def find_weights(settings: SearchSettings, workers: Workers, say: Callable[[str], None]) -> Weights:
+def find_weights(
+    settings: SearchSettings, workers: Callable[[], Workers], say: Callable[[str], None]
+) -> Weights:
     wanted = settings.pretrained
     if not settings.wants_pretrained:
         return Weights()
@@ -61,14 +63,14 @@ def find_weights(settings: SearchSettings, workers: Workers, say: Callable[[str]
     return weights
 
 
-def _named(wanted: str, workers: Workers, hub: "_Hub") -> tuple[Backbone, Path]:
+def _named(wanted: str, workers: Callable[[], Workers], hub: "_Hub") -> tuple[Backbone, Path]:
     if (file := Path(wanted)).exists() or file.suffix in (".safetensors", ".pth", ".pt", ".bin"):
         file = file / _FILE if file.is_dir() else file
         model, source = _identify(file)
     else:
         model = wanted.removeprefix("timm/")
         known = next((b for b in BACKBONES if model in (b.model, b.model.split(".")[0])), None)
-        source = known.source if known else workers.submit(tasks.published, model).result()
+        source = known.source if known else workers().submit(tasks.published, model).result()
         try:
             hub.fetch([] if hub.cached(source) else [source])
         except _Unreachable as error:
@@ -80,7 +82,7 @@ def _named(wanted: str, workers: Workers, hub: "_Hub") -> tuple[Backbone, Path]:
         if known:
             return known, file
         source = replace(source, revision=file.parent.name)
-    return workers.submit(tasks.describe, model, source, workers.share(file)).result(), file
+    return workers().submit(tasks.describe, model, source, workers().share(file)).result(), file
 
 
 def _identify(file: Path) -> tuple[str, Source]:
