@@ -1,4 +1,4 @@
-"""The time for an image in ONNX Runtime: shipped models against ResNet-18 at 128 pixels.
+"""The time for an image in ONNX Runtime: shipped models against ResNet-18 at 224 pixels.
 
     python -m benchmarks.inference [FOLDER ...]
 
@@ -19,9 +19,9 @@ import torch
 
 import bitnas
 from benchmarks.datasets import PROJECTS
-from benchmarks.resnet import IMAGE_SIZE
 from benchmarks.results import machine
 
+IMAGE_SIZE = 224
 BATCHES = (1, 32)
 ROUNDS = 9
 

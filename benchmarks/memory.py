@@ -37,7 +37,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=500)
     trials = parser.parse_args().trials
-    gauge, settings = Gauge(), SearchSettings(trials=trials, epochs=1, sampler="random")
+    gauge = Gauge()
+    settings = SearchSettings(
+        trials=trials, epochs=1, sampler="random", pretrained="none", max_params=550_000
+    )
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         run_search(write_class_folders(Path("squares"), 60, 32), settings, gauge, time.monotonic())
     for last in (20 + WINDOW, trials // 4, trials // 2, trials * 3 // 4, trials):

@@ -1,93 +1,128 @@
-"""The default search against a fine-tuned ResNet-18, and against its best starting design.
+"""Searches against a fine-tuned ResNet-18 and a linear head on DINOv2, each as a whole command.
 
-    python -m benchmarks.quality [--development] [--time 10m] [--splits ...] [--contenders ...]
+    python -m benchmarks.quality [--splits ...] [--contenders ...] [--development] [--seeds N]
 
-With --development the test images are left out, and a quarter of `train` is scored instead.
-Results are kept in benchmarks/results.
+Every result is kept, so a stopped run goes on where it was. The tables show all kept results.
 """
 
 import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
 from functools import partial
-from statistics import fmean
+from itertools import product
+from pathlib import Path
 
 from benchmarks.datasets import PROJECTS, SPLITS, without_test
-from benchmarks.results import machine, remembered
-from benchmarks.searches import run_search, share_spent_training
-from bitnas.settings import SearchSettings
+from benchmarks.results import CHECKOUT, RESULTS, remembered, stored
+from benchmarks.searches import FROM_SCRATCH, fetch_backbones, measured, run_search, weights_file
+from benchmarks.standings import FIRST_RELEASE, print_standings
+from bitnas.model.metrics import evaluate
 
-SEEDS = {"stenosis_antczak": 3, "marmot_formulas": 3}
-METRICS = {"pneumonia_official": "accuracy"}
+FEW_TEST_IMAGES, THEIR_SEEDS = 200, 3
+RESNET = ("resnet", "timm/resnet18.a1_in1k")
+PEERS = {
+    "resnet-10m": (*RESNET, "--seconds", 600),
+    "resnet-2m": (*RESNET, "--seconds", 120),
+    "resnet-30s": (*RESNET, "--seconds", 30),
+    "dinov2": ("dinov2", "timm/vit_small_patch14_dinov2.lvd142m"),
+}
+SEARCHES = {
+    "default": (),
+    "30s": ("--time", "30s"),
+    "1.5M": ("--max-params", 1_500_000),
+    "550k": ("--max-params", 550_000),
+    "scratch": ("--pretrained", "none"),
+    FIRST_RELEASE: (),
+}
+ON_REQUEST = {
+    "15s": ("--time", "15s"),
+    "1m": ("--time", "1m"),
+    "2m": ("--time", "2m"),
+    "scratch-10m": (*FROM_SCRATCH, "--time", "10m"),
+}
+CONTENDERS = [*PEERS, *SEARCHES, *ON_REQUEST]
 
 
-def search(split, seconds, seed, _):
-    keep_in = PROJECTS / split.name if split == SPLITS[split.name] and seed == 0 else None
-    return run_search(split, "--time", seconds, "--seed", seed, keep_in=keep_in)
+def run_peer(split, script, repository, *options):
+    command = [sys.executable, "-m", f"benchmarks.peers.{script}", *split.arguments]
+    with tempfile.TemporaryDirectory() as folder:
+        result, cost = measured([*command, "--weights", weights_file(repository), *options], folder)
+    return {"test": evaluate(**result.pop("predictions")).flat("test_")} | result | cost
 
 
-def start(split, seconds, seed, result_of):
-    from benchmarks import best_start
+def measure(name, contender, seed, development, checkout):
+    print(f"Running {contender} on {name}, seed {seed}", file=sys.stderr)
+    split = without_test(SPLITS[name]) if development else SPLITS[name]
+    if contender in PEERS:
+        return run_peer(split, *PEERS[contender])
+    fetch_backbones()
+    options = (SEARCHES | ON_REQUEST)[contender]
+    with tempfile.TemporaryDirectory() as project:
+        result = run_search(split, project, *options, "--seed", seed, checkout=checkout)
+        if (contender, seed, development) == ("default", 0, False):
+            shutil.rmtree(PROJECTS / name, ignore_errors=True)
+            shutil.copytree(project, PROJECTS / name)
+    return result
 
-    return best_start.run(split, seconds, seed, result_of("search"))
+
+def wanted_runs(options):
+    """Seed by seed, so that the table is whole as early as can be. A peer runs once."""
+    for seed, contender, name in product(range(options.seeds), options.contenders, options.splits):
+        split = SPLITS[name]
+        if seed and (contender in PEERS or len(split.rows("test")) >= FEW_TEST_IMAGES):
+            continue
+        if contender != FIRST_RELEASE or split.positive:  # It took only two classes.
+            yield name, contender, seed
 
 
-def resnet(split, seconds, seed, _):
-    from benchmarks import resnet  # Only this contender needs timm.
-
-    return resnet.run(split, seconds, seed)
-
-
-CONTENDERS = {each.__name__: each for each in (search, start, resnet)}
-
-
-def result(name, development, seconds, seed, contender):
-    split = without_test(SPLITS[name], seed % 4) if development else SPLITS[name]
-    rival = partial(result, name, development, seconds, seed)
-    return remembered(
-        f"{'development' if development else 'quality'}/{name}-{contender}-{seconds:g}-{seed}",
-        partial(CONTENDERS[contender], split, seconds, seed, rival),
-        of_bitnas=contender != "resnet",
-    )
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--splits", nargs="+", choices=SPLITS, default=list(SPLITS))
+    add("--contenders", nargs="*", choices=CONTENDERS, help="with no names, only print the tables")
+    add("--development", action="store_true", help="test on a quarter of train instead")
+    add("--seeds", type=int, choices=range(1, THEIR_SEEDS + 1), default=THEIR_SEEDS)
+    add("--first-release", type=Path, metavar="CHECKOUT", help="a checkout of bitnas 0.1.0")
+    add("--refresh", action="store_true", help="repeat the searches that other code made")
+    add("--results", type=Path, default=RESULTS, metavar="FOLDER")
+    options = parser.parse_args()
+    if options.contenders is None:
+        usual = [*PEERS, *SEARCHES]
+        options.contenders = [c for c in usual if c != FIRST_RELEASE or options.first_release]
+    release = options.first_release
+    # Without this check, Python would quietly import the installed bitnas in its place.
+    if FIRST_RELEASE in options.contenders and not (release and (release / "src/bitnas").is_dir()):
+        parser.error(f"{FIRST_RELEASE} needs --first-release, a folder that holds src/bitnas")
+    return options
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--development", action="store_true")
-    parser.add_argument("--time", default="10m")
-    parser.add_argument("--seeds", type=int, help="default: 3 on the two small splits, else 1")
-    parser.add_argument("--splits", nargs="+", choices=SPLITS, default=list(SPLITS))
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    options = parser.parse_args()
-    seconds = SearchSettings.parse(time=options.time).time
-
-    print(machine(), end="\n\n")
-    print("| Split | Contender | Metric | Mean | Each seed, with its 95% interval | Parameters |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    costs = {}
-    for name in options.splits:
-        metric = METRICS.get(name, "f1")
-        for contender in options.contenders:
-            seeds = options.seeds or SEEDS.get(name, 1)
-            results = [
-                result(name, options.development, seconds, seed, contender) for seed in range(seeds)
-            ]
-            scores = [
-                [run["test"][f"test_{metric}{end}"] for end in ("", "_low", "_high")]
-                for run in results
-            ]
-            each = "; ".join("{:.3f} ({:.3f} to {:.3f})".format(*score) for score in scores)
-            print(
-                f"| {name} | {contender} | {metric} | {fmean(score[0] for score in scores):.3f} "
-                f"| {each} | {max(run['parameters'] for run in results):,} |",
-                flush=True,
+    options = parse_options()
+    folder = options.results / ("development" if options.development else "quality")
+    failed = []
+    for name, contender, seed in wanted_runs(options):
+        checkout = options.first_release.resolve() if contender == FIRST_RELEASE else CHECKOUT
+        try:
+            remembered(
+                f"{name}-{contender}-{seed}",
+                partial(measure, name, contender, seed, options.development, checkout),
+                of_bitnas=contender not in PEERS,
+                checkout=checkout,
+                folder=folder,
+                refresh=options.refresh,
             )
-            if contender == "search":
-                costs[name] = results[0]
+        except subprocess.CalledProcessError:
+            failed.append(f"{contender} on {name}, seed {seed}")
 
-    print("\n| Search | Whole command | Workers' share spent training | Peak memory |")
-    print("| --- | --- | --- | --- |")
-    for name, run in costs.items():
-        share = share_spent_training(run)
-        print(f"| {name} | {run['seconds']:.0f} s | {share:.1%} | {run['peak_megabytes']:.0f} MB |")
+    results = {}
+    for contender, name, seed in product(CONTENDERS, SPLITS, range(THEIR_SEEDS)):
+        if run := stored(f"{name}-{contender}-{seed}", folder):
+            results.setdefault(contender, {}).setdefault(name, []).append(run)
+    print_standings(results)
+    if failed:
+        sys.exit(f"These failed, and the next run will try them again: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":

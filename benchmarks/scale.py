@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.ceiling import search_with_stand_ins
 from benchmarks.prepare import write_images
 from benchmarks.results import machine
-from benchmarks.searches import watch
+from benchmarks.searches import FROM_SCRATCH, watch
 from tests.serving.tools import running
 from tests.support import BITNAS, free_port
 
@@ -35,11 +35,12 @@ def build(project, images, searches, trials):
 
 def time_commands(project, searches, trials):
     """Title to seconds and peak megabytes."""
-    long = f"search few --name long --epochs 1 --trials {trials}"
+    scratch = " ".join(map(str, FROM_SCRATCH))
+    long = f"search few --name long --pretrained none --epochs 1 --trials {trials}"
     commands = {
         "--help": "--help",
         "inspect": "inspect images",
-        "search --time 1m": "search images --time 1m",
+        "search --time 1m, from scratch": f"search images --time 1m {scratch}",
         "search, finished before": long,
         "search, one more trial": long.replace(str(trials), str(trials + 1)),
         "predict, one image": f"predict many {next(project.glob('few/no/*'))}",

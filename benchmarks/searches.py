@@ -1,37 +1,20 @@
-"""Runs the real `bitnas search`, whole or with one part taken out, and watches it.
-
-python -m benchmarks.searches VARIANT search DATA [options]
-"""
+"""Runs whole commands, such as the real `bitnas search`, and watches what they cost."""
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
-import joblib
 import psutil
-from safetensors import safe_open
 
-from bitnas.space import Space
-from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, ScratchDesign
+from benchmarks.results import CHECKOUT
+from bitnas.space.pretrained import BACKBONES
 
-
-def _with(**changes):
-    return lambda preset: replace(preset, families=(replace(preset.families[0], **changes),))
-
-
-VARIANTS = {
-    "only-29-bits": _with(space=Space(ScratchDesign, PAPER_SPACE.fields, EXTENDED_SPACE.fixed)),
-    "plain-sgd": _with(space=EXTENDED_SPACE.fixing({"optimiser": "sgd"})),
-    "no-starts": _with(starts=()),
-    "no-finals": lambda preset: replace(preset, finalists=0, members=1),
-}
+FROM_SCRATCH = ("--pretrained", "none", "--max-params", 550_000)
+_KEPT = ("test", "design", "members", "parameters", "flops", "latency_ms", "trials", "notes")
 
 
 def family_megabytes(first):
@@ -40,12 +23,14 @@ def family_megabytes(first):
     return sum(each.memory_full_info().pss for each in family) / 1e6
 
 
-def watch(command, cwd):
+def watch(command, cwd, checkout=CHECKOUT, **variables):
     """Run a command. Its output, its seconds, and the peak megabytes of all its processes."""
     started, peak = time.monotonic(), 0
     # A limit on threads would hold back the baseline alone.
     environment = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
-    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    environment |= variables
+    environment.pop("MLFLOW_TRACKING_URI", None)
+    environment["PYTHONPATH"] = os.pathsep.join(map(str, [checkout / "src", checkout]))
     arguments = list(map(str, command))
     with subprocess.Popen(arguments, cwd=cwd, env=environment, stdout=subprocess.PIPE) as process:
         first = psutil.Process(process.pid)
@@ -60,48 +45,38 @@ def watch(command, cwd):
     return output, time.monotonic() - started, peak
 
 
-def run_search(split, *options, variant=None, keep_in=None):
-    """Search in an empty folder. The JSON result, with its trials and what it cost."""
-    program = ["benchmarks.searches", variant] if variant else ["bitnas"]
-    command = [sys.executable, "-m", *program, "search", split.archive, "--labels", split.labels]
-    command += ["--positive", split.positive, "--name", split.name, "--json", *options]
-    with tempfile.TemporaryDirectory() as folder:
-        output, seconds, megabytes = watch(command, folder)
-        from tests.searches import finished_trials  # Its imports would slow a variant's start.
+def measured(command, cwd, checkout=CHECKOUT):
+    """The JSON that a command prints last, and what it cost with no cache but the weights."""
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-        trials = finished_trials(Path(folder), split.name)
-        trainings = [trial["metrics"].get("seconds", 0) for trial in trials]
-        for file in Path(folder).glob("mlruns/studies/*/*/round-*.safetensors"):
-            with safe_open(file, "numpy") as final:
-                trainings.append(json.loads(final.metadata()["facts"])["seconds"])
-        if keep_in:
-            shutil.rmtree(keep_in, ignore_errors=True)
-            shutil.copytree(folder, keep_in)
-    result = json.loads(output)
-    return {key: result[key] for key in ("test", "design", "members", "parameters", "flops")} | {
-        "seconds": seconds,
-        "training_seconds": sum(trainings),
-        "peak_megabytes": megabytes,
-        "trials": [
-            {
-                "bits": "".join(map(str, trial["bits"].values())),
-                "outcome": trial["outcome"],
-                "fitness": trial["fitness"],
-            }
-            for trial in sorted(trials, key=lambda trial: trial["number"])
-        ],
-    }
+    busy = psutil.cpu_percent(0.5) / 100
+    with tempfile.TemporaryDirectory() as empty:
+        caches = {"XDG_CACHE_HOME": empty, "HF_HUB_CACHE": HF_HUB_CACHE}
+        output, seconds, megabytes = watch(command, cwd, checkout, **caches)
+    cost = {"seconds": seconds, "peak_megabytes": megabytes, "busy_before": busy}
+    return json.loads(output.splitlines()[-1]), cost
 
 
-def share_spent_training(run):
-    """Of all the cores' time during a `run_search`."""
-    return run["training_seconds"] / run["seconds"] / joblib.cpu_count()
+def run_search(split, project, *options, checkout=CHECKOUT):
+    return search_data(project, *split.arguments, "--name", split.name, *options, checkout=checkout)
 
 
-if __name__ == "__main__":
-    from bitnas.cli import main
-    from bitnas.engine import presets
+def search_data(project, *arguments, checkout=CHECKOUT):
+    """Search in the folder `project`. The result, and what it cost."""
+    command = [sys.executable, "-m", "bitnas", "search", *arguments, "--json"]
+    result, cost = measured(command, project, checkout)
+    return {key: result[key] for key in _KEPT if key in result} | cost
 
-    whole, change = presets.preset_for, VARIANTS[sys.argv.pop(1)]
-    presets.preset_for = lambda settings: change(whole(settings))
-    main()
+
+def weights_file(repository, revision=None):
+    """Downloaded now if need be, so that no timed command waits for it."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, "model.safetensors", revision=revision)
+    if isinstance(cached, str):
+        return cached
+    return hf_hub_download(repository, "model.safetensors", revision=revision)
+
+
+def fetch_backbones():
+    return {each.source: weights_file(each.source.name, each.source.revision) for each in BACKBONES}

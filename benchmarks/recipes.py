@@ -1,0 +1,105 @@
+"""Fixed recipes: bitnas's own head on frozen features, the same for every dataset."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import accumulate
+
+import numpy as np
+import torch
+
+from benchmarks.searches import fetch_backbones
+from bitnas.engine.features import Extractor
+from bitnas.model.calibration import Calibration
+from bitnas.model.metrics import score
+from bitnas.model.ridge import fit_head
+from bitnas.model.runtime import measure_latency, open_session
+from bitnas.model.task import Task
+from bitnas.space import Cost, Signature, shrink
+from bitnas.space.pretrained import BACKBONES, PretrainedDesign
+from bitnas.training.export import to_onnx
+from bitnas.training.features import extract
+from bitnas.training.jobs import Member
+
+_V4, _V3, _B0, _DINO = map(PretrainedDesign, BACKBONES)
+_SMALL_DINO = replace(_DINO, resolution=112)
+RECIPES = {
+    "mobilenetv4": [_V4],
+    "mobilenetv3": [_V3],
+    "efficientnet": [_B0],
+    "dinov2 at 112": [_SMALL_DINO],
+    "dinov2": [_DINO],
+    "both mobilenets": [_V4, _V3],
+    "mobilenetv4 and efficientnet": [_V4, _B0],
+    "the three CNNs": [_V4, _V3, _B0],
+    "mobilenetv4, efficientnet and both dinov2": [_V4, _B0, _SMALL_DINO, _DINO],
+    "all five": [_V4, _V3, _B0, _SMALL_DINO, _DINO],
+}
+
+
+class _InProcess:
+    """Stands where the search has its workers, so that both fill the same feature cache."""
+
+    busy, has_room = False, True
+
+    def __init__(self, part):
+        self._images = torch.tensor(part.images)
+
+    def call(self, _, job, keep):
+        keep(extract(job, self._images, torch.device("cpu")))
+
+
+class Cook:
+    """Follows recipes on one dataset. `folder` is a feature cache."""
+
+    def __init__(self, dataset, folder):
+        self._dataset, self._folder, self._files = dataset, folder, fetch_backbones()
+        outputs = Task(dataset.classes).outputs
+        self._signature = Signature.of(dataset.development.images.shape, outputs)
+        self.features = cache(self._features)
+
+    def designs(self, recipe, estimated_latency):
+        """The recipe, each of its networks cut down to an equal share of the latency."""
+        share = Cost(latency=estimated_latency / len(RECIPES[recipe]))
+        suited = (each.suited(self._signature) for each in RECIPES[recipe])
+        return [shrink(each, self._signature, share, keep_resolution=False) for each in suited]
+
+    def f1(self, designs):
+        """On the test side, of one head on all the designs' taps."""
+        train, test = zip(*map(self.features, designs), strict=True)
+        starts = accumulate((each.shape[1] for each in train[:-1]), initial=0)
+        blocks = [
+            slice(start + block.start, start + block.stop)
+            for start, design in zip(starts, designs, strict=True)
+            for block in design.blocks()
+        ]
+        head = self._head(np.hstack(train), blocks)
+        every = np.hstack(test).astype(np.float32)
+        inputs = np.hstack([every[:, block] for block in blocks])
+        logits = ((inputs - head.mean) * head.scale) @ head.weight.T + head.bias
+        calibration = Calibration.fit(head.logits, self._dataset.development.labels)
+        probabilities = calibration.probabilities(logits[:, 0] if logits.shape[1] == 1 else logits)
+        return score(self._dataset.test.labels, probabilities, calibration.threshold)["f1"]
+
+    def latency_ms(self, design):
+        """Of the graph that a search would ship for it."""
+        head = self._head(self.features(design)[0], design.blocks())
+        member = Member(design, head.weights(), base=self._base(design))
+        graph = to_onnx([member], self._signature, 1.0, 0.0)
+        return measure_latency(open_session(graph), self._dataset.development.images[:1])
+
+    def _head(self, features, blocks):
+        part = self._dataset.development
+        return fit_head(features, blocks, part.labels, self._signature.outputs, part.groups)
+
+    def _base(self, design):
+        return self._files[design.source]
+
+    def _features(self, design):
+        """Of the training and of the test side."""
+        wanted, found = design.extractor(self._signature), []
+        for part in (self._dataset.development, self._dataset.test):
+            side, rows = replace(self._dataset, development=part), np.arange(len(part.labels))
+            extractor = Extractor(_InProcess(part), side, self._signature, self._base, self._folder)
+            extractor.compute(wanted, rows)
+            found.append(extractor.read(wanted, rows))
+        return found
