@@ -69,7 +69,9 @@ def _cost(
 
 
 def _trials(summary: SearchSummary, placed: list[tuple[float, TrialPoint]], x_label: str) -> Axes:
-    axes = _axes(_WIDE, x_label, f"Validation {metric_title('f1', binary=summary.task.binary)}")
+    # With latencies, three charts share the row.
+    inches = _SQUARE if any(trial.latency_ms for trial in summary.trials) else _WIDE
+    axes = _axes(inches, x_label, f"Validation {metric_title('f1', binary=summary.task.binary)}")
     points = np.array([(x, trial.f1) for x, trial in placed])
     kinds = np.array([t.outcome if t.outcome in _COLOURS else t.family for _, t in placed])
     many = len(placed) > _MOST_MARKERS

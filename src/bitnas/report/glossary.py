@@ -41,7 +41,7 @@ LAYERS = {
     "convolution": "slides small learned patterns over the image",
     "pool": "shrinks the maps, keeping the strongest answers",
     "dropout": "blanks a share of its input, in training only",
-    "head": "turns the maps into one list of numbers",
+    "head": "turns maps into one list of numbers (a tap is one summary of one level)",
     "dense": "mixes all its inputs",
 }
 
