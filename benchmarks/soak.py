@@ -44,6 +44,7 @@ from tests.support import write_class_folders
 
 OPTIONS = {"name": "soak", "trials": 12, "epochs": 1, "workers": 1, "device": "cpu"}
 OPTIONS |= {"pretrained": BACKBONES[0].model, "seed": 1}
+KILLS_A_STEP = 4  # in one search, at most
 FORK = multiprocessing.get_context("fork")
 
 
@@ -182,7 +183,7 @@ def main():
         share = math.ceil(arguments.kills / len(soak.seconds))
         while any(kills[step] < share for step in soak.seconds):
             project, rng = soak.new_project(), random.Random(tally["searches"])
-            ahead = list(soak.seconds)
+            ahead = [step for step in soak.seconds for _ in range(KILLS_A_STEP)]
             while due := [step for step in ahead if kills[step] < share]:
                 if not (fell_in := soak.kill_in(due[0], project, rng)):
                     break
