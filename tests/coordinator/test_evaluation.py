@@ -11,10 +11,12 @@ from sklearn.metrics import confusion_matrix, f1_score
 
 import bitnas
 from bitnas.coordinator.evaluation import evaluate_model
+from bitnas.data.copies.fingerprints import fingerprints
 from bitnas.data.prepare import prepare
 from bitnas.errors import UserError
 from bitnas.settings import DataSettings
 from bitnas.tracking.provenance import Provenance
+from tests.data.pictures import photograph, put
 from tests.support import write_class_folders
 from tests.tracking.tools import add_version, open_run, run_here, write_levels
 
@@ -33,7 +35,9 @@ def train_on(data, settings=PLAIN):
     dataset = prepare(data, settings, state=Path("mlruns").resolve(), name=None)
     seen = dataset.development
     groups = [*chain(*seen.group_ids)]
-    add_version(open_run(), provenance=Provenance(seen.image_ids, groups, [], [], [], []))
+    prints = fingerprints(seen.wave_signs, seen.groups)
+    record = Provenance(seen.image_ids, groups, [], [], [], [], fingerprints=prints)
+    add_version(open_run(), provenance=record)
     return dataset
 
 
@@ -49,6 +53,19 @@ def test_on_the_searchs_own_data_only_its_test_images_are_scored(data):
     assert scored.probabilities.tolist() == [each.probability for each in predictions]
     expected = f1_score(truth, [each.label == "positive" for each in predictions])
     assert scored.evaluation.metrics["f1"].value == pytest.approx(expected)
+
+
+def test_a_resized_copy_of_a_training_image_is_known_without_its_original():
+    for n in range(20):
+        label, photo = ("negative", "positive")[n % 2], photograph(n)
+        put(Path("old", label, f"{n}.png"), photo)
+        put(Path("new", label, f"copy{n}.jpg"), photo.resize((70, 70)))
+        put(Path("new", label, f"fresh{n}.jpg"), photograph(100 + n))
+    train_on(Path("old"), DataSettings(test_fraction=0))
+    shutil.rmtree("old")
+    shutil.rmtree("mlruns/datasets")
+    scored = evaluate_model("xray", Path("new"), PLAIN)
+    assert (scored.left_out, sum("fresh" in name for name in scored.names)) == (20, 20)
 
 
 def test_a_training_image_is_known_under_another_name_and_format(data):

@@ -17,6 +17,15 @@ def picture(seed, size=(24, 24), mode="L"):
     return Image.fromarray(coarse.squeeze()).resize(size, Image.Resampling.BICUBIC)
 
 
+def photograph(seed, size=(96, 96)):
+    """A picture with detail at every scale."""
+    rng = np.random.default_rng(seed)
+    grids = [(size[1] // step, size[0] // step) for step in (16, 8, 3)]
+    layers = [Image.fromarray(rng.integers(0, 256, grid, dtype=np.uint8)) for grid in grids]
+    mean = np.mean([layer.resize(size, Image.Resampling.BICUBIC) for layer in layers], axis=0)
+    return Image.fromarray(mean.astype(np.uint8))
+
+
 def encode(image, file_format="PNG", **options):
     file = io.BytesIO()
     image = Image.fromarray(image) if isinstance(image, np.ndarray) else image

@@ -14,7 +14,11 @@ def part(count, group_size=1, own_validation=0):
     groups = np.arange(count) // group_size
     labels = (groups % 2).astype(np.uint8)
     return SimpleNamespace(
-        labels=labels, groups=groups, validation=np.arange(count) < own_validation
+        labels=labels,
+        kinds=labels,
+        folds_by_kind=True,
+        groups=groups,
+        validation=np.arange(count) < own_validation,
     )
 
 
@@ -52,6 +56,6 @@ def test_a_large_enough_validation_split_is_used_alone():
 
 def test_a_rare_class_in_a_large_dataset_is_still_validated():
     images = part(12_000)
-    images.labels = (np.arange(12_000) < 100).astype(np.uint8)
+    images.labels = images.kinds = (np.arange(12_000) < 100).astype(np.uint8)
     (fold,) = plan_folds(images, DEFAULT, 0, most=1).trial
     assert images.labels[fold.validation].sum() == 25

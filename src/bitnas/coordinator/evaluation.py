@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import StringIO
 from itertools import compress
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitnas.data.copies.fingerprints import recognised
 from bitnas.data.dataset import Dataset
 from bitnas.data.prepare import prepare_for_model
 from bitnas.data.sources.memory import Data, take_data
@@ -166,6 +167,10 @@ def unseen_rows(dataset: Dataset, models: Sequence[StoredModel], data: Data) -> 
     records = [model.provenance for model in models if model.provenance]
     unseen = np.ones(len(part.labels), bool)
     for record in records:
+        copies = compress(part.image_ids, recognised(part.wave_signs, record.fingerprints))
+        # Its own test images were compared with the training images in full, which is surer.
+        trained = {*record.trained_image_ids, *set(copies).difference(record.test_image_ids)}
+        record = replace(record, trained_image_ids=list(trained))
         # One that was searched without groups has trained on them all the same.
         for known in (dataset.image_groups, *(each.image_groups for each in records)):
             record = record.knowing(known)
@@ -205,7 +210,9 @@ def _scope(
         )
         return lines
     if scored < total:
-        lines.append(f"Left out {total - scored} that it trained on, or on whose group it trained.")
+        lines.append(
+            f"Left out {total - scored} that it trained on, in some copy or through their group."
+        )
     if model.provenance.sealed_groups:
         lines.append(
             "This is not a fair test: images of groups that it trained on may be among these. "

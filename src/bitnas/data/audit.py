@@ -39,7 +39,7 @@ class Audit(BaseModel):
     ungrouped: list[str]  # images in none of the user's groups, if there are any
     shared_patient: bool
     duplicates: list[list[str]]  # sets of identical pictures
-    near_duplicates: list[list[str]]  # sets that hold a re-saved or resized copy
+    near_duplicates: list[list[str]]  # sets that hold an altered copy
     look_alikes: int
     conflicts: list[list[str]]  # sets of copies with different labels
     leaks: list[Leak]
@@ -94,16 +94,22 @@ class Audit(BaseModel):
             yield "All images have one DICOM patient ID, so it is not used as a group.", []
         for sets, sentence in (
             (self.duplicates, "Identical images, each set kept on one side"),
-            (self.near_duplicates, "Re-saved or resized copies, each set kept on one side"),
+            (
+                self.near_duplicates,
+                "Altered copies, frames or overlapping windows, each set kept on one side",
+            ),
             (self.conflicts, "Copies with different labels, which you should check"),
         ):
             if sets:
                 yield f"{sentence}: {_count(len(sets), 'set')}.", [some(s, 4) for s in sets]
-        if not self.duplicates and not self.near_duplicates:
-            yield "No duplicates were found.", []
+        looked_for = "identical, re-saved, resized, mirrored, turned, cropped, shifted or re-lit"
+        if self.duplicates or self.near_duplicates:
+            yield f"Looked for copies that are {looked_for}.", []
+        else:
+            yield f"No duplicates were found. Looked for copies that are {looked_for}.", []
         if self.look_alikes:
             yield (
-                f"Too like many others to tell re-saved copies apart: "
+                f"Alike as if from one fixed camera, and so split one by one: "
                 f"{_count(self.look_alikes, 'image')}. If some show one subject, give groups.",
                 [],
             )

@@ -35,7 +35,7 @@ def write_contact_sheet(dataset: Dataset, path: Path) -> None:
         bands.append((f"{title}: {count} of {len(rows):,}", spread.tolist()))
     for caption, sets in (
         ("Copies with different labels", dataset.audit.conflicts),
-        ("Re-saved or resized copies", dataset.audit.near_duplicates),
+        ("Altered copies", dataset.audit.near_duplicates),
         ("Identical images", dataset.audit.duplicates),
     ):
         pairs = ([row_of[name] for name in names if name in row_of][:2] for names in sets)

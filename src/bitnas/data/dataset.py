@@ -22,7 +22,9 @@ class Part:
     validation: NDArray[np.bool_]  # the rows of the user's own validation split
     names: list[str]
     image_ids: list[str]  # hashes of the pictures, whatever their name or preprocessing
+    wave_signs: list[str]  # from which `copies.fingerprints` recognises them in another size
     group_ids: list[list[str]]  # hashes of the names of each image's groups
+    folds_by_kind: bool = True  # The first release spread only the classes over the folds.
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from bitnas.data.sources.memory import Data
 from bitnas.data.sources.samples import Sample, Split, fold, some
 from bitnas.data.splits.first_ids import carry_over_sides
 from bitnas.data.splits.holdout import open_ledger
-from bitnas.data.splits.rows import Row, Scan, scan_samples, unreadable_error
+from bitnas.data.splits.rows import Row, Scan, scan_samples, settle_rule, unreadable_error
 from bitnas.data.splits.splitting import Leak, check_enough, check_splits, split_rows
 from bitnas.errors import UserError
 from bitnas.images.preprocessing import Preprocessing
@@ -37,12 +37,14 @@ def prepare(
     name: str | None,
     skip_unreadable: bool = False,
     large: bool = False,
+    first_release: bool = False,
 ) -> Dataset:
     """Read, audit and split the data.
 
     `state` holds the cache, and the ledger that keeps the test split of `name` the same as data
     is added. Unreadable files are an error, or with `skip_unreadable` are listed in the audit.
     `large` keeps more pixels, for pretrained networks; the split is the same.
+    `first_release` gives the images, groups and size that the searches stored by 0.1.0 ran on.
     """
     found = read_source(source, settings)
     training = [sample.label for sample in found.samples if sample.split != "test"]
@@ -63,16 +65,30 @@ def prepare(
     name = name if fraction else None
 
     with open_cache(state) as cache, open_ledger(state, name, fraction) as ledger:
-        prepared = PreparedCache(cache, found, settings, ledger if name else None, large)
+        prepared = PreparedCache(
+            cache, found, settings, ledger if name else None, (large, first_release)
+        )
         if dataset := prepared.recall():
             return dataset
         scan = scan_samples(
-            samples, classes, settings, cache, skip_unreadable=skip_unreadable, large=large
+            samples,
+            classes,
+            settings,
+            cache,
+            skip_unreadable=skip_unreadable,
+            large=large,
+            first_release=first_release,
         )
+        if first_release:  # It only looks back, so nothing that it decides is recorded.
+            ledger = replace(ledger, in_test=dict(ledger.in_test))
         carry_over_sides(ledger, samples, scan, cache)
         try:
             check_enough(scan.rows, classes)
             rows, leaks = split_rows(scan.rows, fraction, ledger)
+            if not first_release:
+                scan, rows = settle_rule(scan, rows, settings.image_size, cache, large=large)
+            if scan.unreadable and not (skip_unreadable or settings.skip_unreadable):
+                raise unreadable_error(scan.unreadable)
             check_splits(rows, leaks, classes, derived=fraction > 0)
         except UserError as error:
             is_cause = scan.unreadable and not settings.skip_unreadable
@@ -162,6 +178,7 @@ def _part(rows: list[Row], kinds: dict[str, int], rule: Preprocessing, cache: Ca
         validation=np.array([row.split == "validation" for row in rows], bool),
         names=[row.name for row in rows],
         image_ids=[row.image.image_id for row in rows],
+        wave_signs=[row.image.wave_signs for row in rows],
         group_ids=[row.group_ids for row in rows],
     )
 

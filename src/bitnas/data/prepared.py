@@ -18,7 +18,7 @@ from bitnas.settings import DataSettings
 from bitnas.storage import digest
 
 _ARRAYS = {"labels": np.int64, "kinds": np.int64, "groups": np.int64, "validation": np.bool_}
-_LISTS = ("names", "image_ids", "group_ids")
+_LISTS = ("names", "image_ids", "wave_signs", "group_ids")
 
 
 class PreparedCache:
@@ -30,7 +30,7 @@ class PreparedCache:
         found: Source,
         settings: DataSettings,
         ledger: Ledger | None,
-        large: bool,
+        variant: object,
     ) -> None:
         self._cache, self._ledger = cache, ledger
         self._is_certain = all(sample.file.stamp for sample in found.samples)
@@ -39,9 +39,9 @@ class PreparedCache:
             json.dumps(files),
             repr(found.account()),
             repr([getattr(settings, field) for field in DataSettings.model_fields]),
-            "large" * large,
+            repr(variant),
             version("bitnas"),
-            repr([*_ARRAYS, *Audit.model_fields, *Dataset.__annotations__]),
+            repr([*_ARRAYS, *_LISTS, *Audit.model_fields, *Dataset.__annotations__]),
             PIL.__version__,
             str(DECODING),
         )

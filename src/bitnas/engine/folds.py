@@ -37,7 +37,8 @@ def plan_folds(part: Part, preset: Preset, seed: int, most: int) -> Folds:
 
     def cross_validation(rows: Rows, seed: int) -> list[Fold]:
         try:
-            fold_of = assign_folds(part.labels[rows], part.groups[rows], count, seed)
+            kinds = part.kinds[rows] if part.folds_by_kind else None
+            fold_of = assign_folds(part.labels[rows], part.groups[rows], count, seed, kinds)
         except ValueError:  # A class has one group here, and the user's validation split the rest.
             return []
         return [Fold(rows[fold_of != k], rows[fold_of == k]) for k in range(fold_of.max() + 1)]
@@ -79,6 +80,7 @@ def with_even_classes(part: Part) -> Part:
         validation=part.validation[rows],
         names=[part.names[row] for row in rows],
         image_ids=[part.image_ids[row] for row in rows],
+        wave_signs=[part.wave_signs[row] for row in rows],
         group_ids=[part.group_ids[row] for row in rows],
     )
 

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from bitnas.data.copies.fingerprints import fingerprints
 from bitnas.engine.assembly import Assembled
 from bitnas.engine.ensemble import Ensemble
 from bitnas.engine.progress import Observer
@@ -108,6 +109,7 @@ class Publisher:
                 test.groups,
                 dataset.image_groups,
                 result.shows_skill,
+                fingerprints=fingerprints(development.wave_signs, development.groups),
             ),
             description=_description(result),
             metrics=metrics,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from bitnas.engine.clock import Clock
+from bitnas.engine.first_release import as_first_searched
 from bitnas.engine.plan import Budget, finishing_seconds
 from bitnas.engine.progress import Observer
 from bitnas.engine.publish import Publisher
@@ -40,7 +41,13 @@ def run_steps(
     # Apart, so that a search with neither has the key that 0.1.0 gave it.
     added = [backbone.source.revision for backbone in resources.weights.files]
     added += [f"{settings.max_latency}ms"] if settings.max_latency else []
-    key = digest(resources.dataset.digest, identity, str(publish), *added)[:16]
+
+    def key_of(dataset_digest: str) -> str:
+        return digest(dataset_digest, identity, str(publish), *added)[:16]
+
+    if not added:
+        resources = as_first_searched(resources, settings, key_of, observer.say)
+    key = key_of(resources.dataset.digest)
     budget = Budget(settings.time, settings.trials)
     with claim(state_folder() / "studies" / resources.name, key, budget) as (folder, chosen):
         if chosen.result and (result := _as_it_stands(chosen.result, resources)):

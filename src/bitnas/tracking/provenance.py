@@ -33,6 +33,9 @@ class Provenance:
     image_groups: Mapping[str, list[str]] = field(default_factory=dict)
     shows_skill: bool = True  # False if nothing showed the model to be better than guessing
     sealed_groups: str | None = None  # If set, the groups above are empty: they are in here.
+    fingerprints: Sequence[
+        Sequence[str]
+    ] = ()  # of the training images; none can be drawn from them
 
     def sealed(self, state: Path, name: str) -> Self:
         if not (self.trained_group_ids or any(self.image_groups.values())):
@@ -60,6 +63,7 @@ class Provenance:
             "image_groups": dict(self.image_groups),
             "shows_skill": self.shows_skill,
             "sealed_groups": self.sealed_groups,
+            "fingerprints": self.fingerprints,
         }
         (folder / PROVENANCE_FILE).write_text(json.dumps(content))
 
@@ -81,6 +85,7 @@ class Provenance:
             image_groups=content.get("image_groups", {}),
             shows_skill=content.get("shows_skill", True),
             sealed_groups=content.get("sealed_groups"),
+            fingerprints=content.get("fingerprints", ()),
         )
 
     def knowing(self, image_groups: Mapping[str, list[str]]) -> Self:

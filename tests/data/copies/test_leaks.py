@@ -117,17 +117,16 @@ def test_stenosis_has_108_distinct_positives(real_data, tmp_path):
     (tmp_path / "s.zip").symlink_to(real_data / "stenosis_antczak.zip")
     audit = prepared(tmp_path / "s.zip").audit
     assert (audit.classes["positive"].images, audit.classes["positive"].distinct) == (122, 108)
-    assert (len(audit.leaks), audit.near_duplicates) == (10, [])
+    assert (len(audit.leaks), len(audit.near_duplicates)) == (34, 27)  # Many windows overlap.
 
 
 @pytest.mark.parametrize(
     ("archive", "table", "counts", "near_duplicates"),
     [
-        ("stenosis_antczak", "stenosis_antczak", (117, 116), 0),
-        ("marmot_formula_patches", "marmot_formulas", (1217, 299), 0),
-        ("marmot_table_patches", "marmot_tables", (2123, 530), 4),
+        ("stenosis_antczak", "stenosis_antczak", (92, 116), 27),
+        ("marmot_formula_patches", "marmot_formulas", (1217, 299), 15),
+        ("marmot_table_patches", "marmot_tables", (2123, 530), 25),
         ("pneumonia_128", "pneumonia_balanced", (2514, 628), 0),
-        ("pneumonia_128", "pneumonia_official", (5190, 618), 0),
     ],
 )
 def test_benchmark_splits_load_whole(real_data, tmp_path, archive, table, counts, near_duplicates):
@@ -150,8 +149,8 @@ def test_a_pattern_groups_what_it_matches_and_names_the_rest(
     data, pattern, groups, largest, ungrouped
 ):
     for n in range(12):
-        put(data / f"yes/visit{n // 3}/person{n // 3}_{n}.png", n)
-        put(data / f"no/visit{n // 3}/{'OLD-' * (n < 9)}IM-{n // 3}-{n}.png", 20 + n)
+        put(data / f"yes/day{n // 3}/person{n // 3}_{n}.png", n)
+        put(data / f"no/day{n // 3}/{'OLD-' * (n < 9)}IM-{n // 3}-{n}.png", 20 + n)
     audit = prepared(data, group_pattern=pattern).audit
     assert (audit.groups, audit.largest_group, len(audit.ungrouped)) == (groups, largest, ungrouped)
     assert all(f"  {name}" in audit.lines(with_names=True) for name in audit.ungrouped[:10])

@@ -3,12 +3,14 @@
 import math
 import struct
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from bitnas.storage import digest
 
 OUTLINE_SIDE = 8
+WAVES = 16
 
 _ID_SIDE = 256
 _THUMBNAIL_SIDE = 64
@@ -27,6 +29,13 @@ def fingerprint(image: Image.Image) -> tuple[str, Image.Image, bytes]:
     )
     outline = thumbnail.convert("L").resize((OUTLINE_SIDE,) * 2, Image.Resampling.BILINEAR)
     return digest(repr(image.size), pack(reduced)), thumbnail, outline.tobytes()
+
+
+def wave_signs(thumbnail: Image.Image) -> bytes:
+    """The signs of the picture's cosine waves, which resizing, saving and re-lighting keep."""
+    grey = np.asarray(thumbnail.convert("L")).astype(np.float32)
+    square = cv2.resize(grey, (2 * WAVES, 2 * WAVES), interpolation=cv2.INTER_LINEAR)
+    return np.packbits(cv2.dct(square)[:WAVES, :WAVES] > 0).tobytes()
 
 
 def without_false_colour(image: Image.Image) -> tuple[Image.Image, bool]:

@@ -12,7 +12,14 @@ import numpy as np
 import PIL
 from PIL import Image
 
-from bitnas.data.cache.fingerprint import fingerprint, pack, unpack, without_false_colour
+from bitnas.data.cache.fingerprint import (
+    fingerprint,
+    pack,
+    unpack,
+    wave_signs,
+    without_false_colour,
+)
+from bitnas.data.cache.sketch import Sketch, one_thread_each, sketch
 from bitnas.data.cache.store import Cache
 from bitnas.data.sources.files import ImageFile
 from bitnas.images.decoding import Header, decode, is_lossy, read_header
@@ -24,6 +31,7 @@ from bitnas.threads import map_in_threads
 Item = TypeVar("Item")
 Entries = dict[str, bytes]
 
+_SKETCH_VERSION = "1"  # Raise this whenever sketches or fingerprints change.
 _BATCH = 256
 _COMMIT_BYTES = 32 * 2**20  # Each commit rewrites much of the index, so they are few.
 
@@ -37,12 +45,18 @@ class Surveyed:
 
 @dataclass(frozen=True)
 class Decoded:
-    key: str  # of its pixels and thumbnail in the cache
+    key: str  # of its pixels in the cache
     image_id: str
     pixels_hash: str
     has_colour: bool
     is_lossy: bool
     outline: str  # hex
+    wave_signs: str = ""  # hex
+
+    @property
+    def picture_key(self) -> str:
+        """Of what is cached about it whatever the stored size: its thumbnail and sketch."""
+        return self.key.rpartition(":")[0]
 
 
 def survey(
@@ -68,17 +82,31 @@ def decode_all(
     images: Sequence[Surveyed], rule: Preprocessing, cache: Cache
 ) -> list[Decoded | ImageError]:
     """Put each image in the cache at the rule's size."""
-    recipe = digest(PIL.__version__, repr(vars(replace(rule, channels=3))))[:12]
-    keys = [f"{image.content_hash}:{recipe}" for image in images]
-    records = _cached(partial(_decode, rule), list(zip(images, keys, strict=True)), keys, cache)
+    sizeless = replace(rule, height=0, width=0, channels=0)
+    deep, plain = (
+        digest(PIL.__version__, _SKETCH_VERSION, repr(vars(each)))[:12]
+        for each in (sizeless, Preprocessing(0, 0, 0, decoding=rule.decoding))
+    )
+    pictures = [f"{i.content_hash}:{deep if i.header.extremes else plain}" for i in images]
+    keys = [f"{picture}:{rule.width}x{rule.height}" for picture in pictures]
+    jobs = list(zip(images, keys, map(cache.get(pictures).get, pictures), strict=True))
+    with one_thread_each():
+        records = _cached(partial(_decode, rule), jobs, keys, cache)
     return [
-        record if isinstance(record, ImageError) else Decoded(key, *json.loads(record))
+        record if isinstance(record, ImageError) else Decoded(key, **json.loads(record))
         for key, record in zip(keys, records, strict=True)
     ]
 
 
 def thumbnails(images: Sequence[Decoded], cache: Cache) -> list[Image.Image]:
-    return _pictures([f"{image.key}:thumbnail" for image in images], cache)
+    return _pictures([f"{image.picture_key}:thumbnail" for image in images], cache)
+
+
+def sketches(images: Sequence[Decoded], cache: Cache) -> dict[str, Sketch]:
+    """Those that the images have, by ID and in its order, so that names change nothing."""
+    keys = dict(sorted((image.image_id, f"{image.picture_key}:sketch") for image in images))
+    stored = cache.get(keys.values())
+    return {image: Sketch.unpack(stored[key]) for image, key in keys.items() if key in stored}
 
 
 def write_array(images: Sequence[Decoded], rule: Preprocessing, cache: Cache) -> Path:
@@ -104,20 +132,27 @@ def _pictures(keys: list[str], cache: Cache) -> list[Image.Image]:
     return [unpack(stored[key]) for key in keys]
 
 
-def _decode(rule: Preprocessing, job: tuple[Surveyed, str]) -> tuple[bytes, Entries]:
-    image, key = job
+def _decode(rule: Preprocessing, job: tuple[Surveyed, str, bytes | None]) -> tuple[bytes, Entries]:
+    image, key, known = job
     content = image.file.read()
     if digest(content) != image.content_hash:
         raise ImageError("changed while it was being read")
     picture = decode(content, rule.decoding)
     full = to_eight_bits(picture, rule)
     stretched, has_colour = without_false_colour(stretch(full, rule))
-    image_id, thumbnail, outline = fingerprint(full)
-    if isinstance(picture, DeepPicture) and not picture.stated_range:
-        image_id = digest(picture.values.astype("<f4").tobytes())  # The rule must not change it.
     pixels = pack(stretched)
-    record = [image_id, digest(pixels), has_colour, is_lossy(content), outline.hex()]
-    entries = {f"{key}:pixels": pixels, f"{key}:thumbnail": pack(thumbnail)}
+    entries = {f"{key}:pixels": pixels}
+    if known is None:
+        image_id, thumbnail, outline = fingerprint(full)
+        if isinstance(picture, DeepPicture) and not picture.stated_range:
+            image_id = digest(picture.values.astype("<f4").tobytes())  # whatever the rule
+        facts = {"image_id": image_id, "is_lossy": is_lossy(content), "outline": outline.hex()}
+        known = json.dumps(facts | {"wave_signs": wave_signs(thumbnail).hex()}).encode()
+        picture_key = key.rpartition(":")[0]
+        entries |= {picture_key: known, f"{picture_key}:thumbnail": pack(thumbnail)}
+        if drawn := sketch(full, thumbnail):
+            entries[f"{picture_key}:sketch"] = drawn.pack()
+    record = json.loads(known) | {"pixels_hash": digest(pixels), "has_colour": has_colour}
     return json.dumps(record).encode(), entries
 
 

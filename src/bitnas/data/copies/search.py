@@ -1,120 +1,89 @@
-"""Finds re-saved and resized copies: candidates by their outlines, then a close look at each."""
+"""Which different images show one picture, by every method."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
-
-from bitnas.data.cache.fingerprint import OUTLINE_SIDE
-from bitnas.data.cache.scan import Decoded, thumbnails
+from bitnas.data.cache.scan import Decoded, sketches
+from bitnas.data.cache.sketch import one_thread_each
 from bitnas.data.cache.store import Cache
-from bitnas.data.copies.comparison import is_copy
-from bitnas.data.copies.groups import connect
+from bitnas.data.copies.altered import Link, altered_copies
+from bitnas.data.copies.resaved import resaved_copies
+from bitnas.data.copies.scenes import without_scenes
+from bitnas.data.sources.samples import Sample, fold
 from bitnas.storage import digest
 
-# More different images than this that pass for each other are look-alikes, as from a fixed camera.
-CROWD = 12
-
-_BLOCK = 256
+_VERSION = "2"  # Raise this whenever the search changes its results.
+_AUGMENTED = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{16,}\.\w+$")  # as Roboflow names its exports
 
 
-def near_copies(
-    images: Sequence[Decoded], is_test: Sequence[bool], cache: Cache
-) -> tuple[list[tuple[str, str]], set[str]]:
-    """The ID pairs of different images of one picture, and the IDs of look-alikes.
+@dataclass(frozen=True)
+class Copies:
+    pairs: list[tuple[str, str]]  # of image IDs
+    look_alikes: set[str]
 
-    What is found among the training images does not depend on the test images.
+
+def find_copies(
+    samples: Sequence[Sample],
+    images: Sequence[Decoded],
+    labels: Sequence[int],
+    cache: Cache,
+    *,
+    altered: bool,
+) -> Copies:
+    """What is found among the training images does not depend on the user's test images.
+
+    Without `altered`, only re-saved and resized copies are, as in the first release.
     """
     training, test = (
-        list({i.image_id: i for i, t in zip(images, is_test, strict=True) if t == side}.values())
+        {i.image_id: i for i, s in zip(images, samples, strict=True) if (s.split == "test") == side}
         for side in (False, True)
     )
-    key = "copies:" + digest(*(" ".join(image.key for image in side) for side in (training, test)))
-    if not (record := cache.get([key]).get(key)):
-        with threadpool_limits(1):  # The products are small; BLAS's other threads only spin.
-            record = json.dumps(_search(training, test, cache)).encode()
-        cache.put({key: record})
-    pairs, look_alikes = json.loads(record)
-    return [(first, second) for first, second in pairs], set(look_alikes)
+    # An identical copy of a training image is tied to it already, and to all its copies.
+    others = [image for image in test.values() if image.image_id not in training]
+    if not altered:
+        return Copies(resaved_copies(list(training.values()), others, cache)[0], set())
+    resaved, links = _search(list(training.values()), others, cache)
+    links += _by_name(samples, images)
+
+    label_of = {image.image_id: label for image, label in zip(images, labels, strict=True)}
+    kept, look_alikes = without_scenes(
+        [link for link in links if link.first in training and link.second in training],
+        {image: label_of[image] for image in training},
+    )
+    if others:
+        more, alike = without_scenes(links, label_of)
+        kept += [link for link in more if link.first not in training or link.second not in training]
+        look_alikes |= alike
+    return Copies(sorted({*resaved, *(link[:2] for link in kept)}), look_alikes)
 
 
 def _search(
     training: list[Decoded], test: list[Decoded], cache: Cache
-) -> tuple[list[tuple[str, str]], list[str]]:
-    pairs: set[tuple[str, str]] = set()
-    look_alikes: set[str] = set()
-    seen = {image.image_id for image in training}
-    # An identical copy of a training image is tied to it already, and to all its copies.
-    test = [image for image in test if image.image_id not in seen]
-    for queries, references in ((training, training), (test, training), (test, test)):
-        found = list(_copies(queries, references, cache))
-        look_alikes |= _crowds(found)
-        pairs |= set(filter(look_alikes.isdisjoint, found))
-    return sorted(pairs), sorted(look_alikes)
+) -> tuple[list[tuple[str, str]], list[Link]]:
+    sides = (" ".join(image.picture_key for image in side) for side in (training, test))
+    key = "copies:" + digest(_VERSION, *sides)
+    if not (record := cache.get([key]).get(key)):
+        with one_thread_each():
+            resaved, crowded = resaved_copies(training, test, cache)
+            known = sketches(training, cache)
+            links = [Link(*pair) for pair in crowded] + altered_copies(known)
+            links += altered_copies(known | sketches(test, cache), start=len(known))
+        record = json.dumps([resaved, links]).encode()
+        cache.put({key: record})
+    pairs, stored = json.loads(record)
+    return [(first, second) for first, second in pairs], [Link(*link) for link in stored]
 
 
-def _copies(
-    queries: list[Decoded], references: list[Decoded], cache: Cache
-) -> Iterator[tuple[str, str]]:
-    for image, candidates in _candidates(queries, references):
-        own, *others = thumbnails([image, *candidates], cache)
-        for candidate, other in zip(candidates, others, strict=True):
-            if is_copy(own, other, lossy=image.is_lossy or candidate.is_lossy):
-                yield image.image_id, candidate.image_id
-
-
-def _crowds(pairs: list[tuple[str, str]]) -> set[str]:
-    members: dict[int, set[str]] = defaultdict(set)
-    for group, pair in zip(connect(pairs).tolist(), pairs, strict=True):
-        members[group].update(pair)
-    return {image_id for ids in members.values() if len(ids) > CROWD for image_id in ids}
-
-
-def _candidates(
-    queries: list[Decoded], references: list[Decoded]
-) -> Iterator[tuple[Decoded, list[Decoded]]]:
-    """For each query, the nearest references whose outlines are as near as a copy's can be."""
-    wanted, known = _outlines(queries), _outlines(references)
-    # Saving and resizing disturb an outline more where it has more contrast.
-    reach = (np.minimum(1.5 + 0.15 * wanted.std(axis=1), 6) * OUTLINE_SIDE) ** 2
-    limits, norms = reach - (wanted**2).sum(axis=1), (known**2).sum(axis=1)
-    places, known_places = _coarse(wanted), _coarse(known)
-    for rows in _neighbourhoods(places, np.arange(len(queries))):
-        # Coarse distances are never larger than full ones, so this skips no candidate.
-        box = places[:, rows]
-        nearest = known_places.clip(box.min(axis=1)[:, None], box.max(axis=1)[:, None])
-        near = np.flatnonzero(((known_places - nearest) ** 2).sum(axis=0) <= reach[rows].max() + 1)
-        # Squared distances, less each query's own norm. They are whole numbers, so exact.
-        distances = (-2 * wanted[rows]) @ known[near].T + norms[near]
-        for row, distance in zip(rows, distances, strict=True):
-            columns = np.flatnonzero(distance <= limits[row])
-            columns = near[columns[distance[columns].argsort(kind="stable")][: CROWD + 1]]
-            if others := [references[c] for c in columns if references[c] is not queries[row]]:
-                yield queries[row], others[:CROWD]
-
-
-def _outlines(images: list[Decoded]) -> NDArray[np.float32]:
-    outlines = np.frombuffer(bytes.fromhex("".join(image.outline for image in images)), np.uint8)
-    return outlines.reshape(-1, OUTLINE_SIDE**2).astype(np.float32) - 128
-
-
-def _coarse(outlines: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The nine lowest terms of each outline's orthonormal cosine transform, as columns."""
-    waves = np.cos(np.outer(np.arange(3), np.arange(OUTLINE_SIDE) + 0.5) * np.pi / OUTLINE_SIDE)
-    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
-    return np.kron(waves, waves).astype(np.float32) @ outlines.T
-
-
-def _neighbourhoods(
-    places: NDArray[np.float32], rows: NDArray[np.intp]
-) -> Iterator[NDArray[np.intp]]:
-    """The leaves of a k-d tree: blocks of similar images, which need only nearby references."""
-    if len(rows) > _BLOCK:
-        widest = places[places[:, rows].var(axis=1).argmax(), rows]
-        for half in np.array_split(rows[widest.argsort()], 2):
-            yield from _neighbourhoods(places, half)
-    elif len(rows):
-        yield rows
+def _by_name(samples: Sequence[Sample], images: Sequence[Decoded]) -> list[Link]:
+    """An augmented export keeps its source's name. Two classes may each have a `1.jpg`."""
+    first: dict[tuple[str, str], str] = {}
+    links = []
+    for sample, image in sorted(
+        zip(samples, images, strict=True), key=lambda p: p[0].split == "test"
+    ):
+        if match := _AUGMENTED.search(sample.file.name):
+            source = first.setdefault((fold(sample.label), match[1]), image.image_id)
+            links += [Link(image.image_id, source, in_place=False)] * (source != image.image_id)
+    return links

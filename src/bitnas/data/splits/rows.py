@@ -1,19 +1,19 @@
 """Decodes the samples, and finds what ties each to the others."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from bitnas.data.cache.rule import choose_rule
-from bitnas.data.cache.scan import Decoded, decode_all, survey
+from bitnas.data.cache.scan import Decoded, Surveyed, decode_all, survey
 from bitnas.data.cache.store import Cache
 from bitnas.data.copies.groups import group_ids
-from bitnas.data.copies.search import near_copies
+from bitnas.data.copies.search import find_copies
 from bitnas.data.labels.classes import Classes
 from bitnas.data.sources.samples import Sample, Split, bullets, fold
 from bitnas.errors import UserError
-from bitnas.images.picture import ImageError
+from bitnas.images.picture import DECODING, FIRST_DECODING, ImageError
 from bitnas.images.preprocessing import Preprocessing
 from bitnas.settings import DataSettings
 
@@ -42,7 +42,8 @@ class Row:
 @dataclass(frozen=True)
 class Scan:
     rows: list[Row]
-    rule: Preprocessing
+    files: dict[str, Surveyed]  # by name
+    rule: Preprocessing  # that of the rows' images
     unreadable: dict[str, str]  # the reason, by name
     look_alikes: int  # images too like many others for their near copies to be told apart
     shared_patient: bool  # One DICOM patient ID on every image was taken for a placeholder.
@@ -57,8 +58,12 @@ def scan_samples(
     rule: Preprocessing | None = None,
     skip_unreadable: bool = False,
     large: bool = False,
+    first_release: bool = False,
 ) -> Scan:
-    """Without a `rule`, one is chosen from the images outside the user's own test split."""
+    """Without a `rule`, one is chosen from the images outside the user's own test split.
+
+    That one is a first guess: `settle_rule` has the last word, once the split is cut.
+    """
     unreadable: dict[str, str] = {}
 
     def readable(results: Sequence[Result | ImageError]) -> tuple[list[Sample], list[Result]]:
@@ -72,19 +77,19 @@ def scan_samples(
             raise unreadable_error(unreadable)
         return [sample for sample, _ in good], [result for _, result in good]
 
-    samples, surveyed = readable(survey([sample.file for sample in samples], cache))
-    headers = {image.file.name: image.header for image in surveyed}
+    decoding = FIRST_DECODING if first_release else DECODING
+    samples, surveyed = readable(survey([sample.file for sample in samples], cache, decoding))
+    files = {image.file.name: image for image in surveyed}
+    headers = {name: image.header for name, image in files.items()}
     training = [headers[sample.file.name] for sample in samples if sample.split != "test"]
-    chosen = rule or choose_rule(training, settings.image_size, large=large)
+    chosen = rule or choose_rule(training, settings.image_size, large=large, decoding=decoding)
     samples, images = readable(decode_all(surveyed, chosen, cache))
     if unreadable and not (skip_unreadable or settings.skip_unreadable):
         raise unreadable_error(unreadable)
 
-    is_test = [sample.split == "test" for sample in samples]
-    if not rule and not any(
-        i.has_colour for i, test in zip(images, is_test, strict=True) if not test
-    ):
-        chosen = replace(chosen, channels=1)
+    if not rule:
+        seen = (image for image, s in zip(images, samples, strict=True) if s.split != "test")
+        chosen = _with_channels(chosen, seen)
 
     patients = [headers[sample.file.name].patient for sample in samples]
     distinct = {header.patient for header in training or headers.values()}
@@ -93,24 +98,45 @@ def scan_samples(
         samples, [""] * len(samples) if shared_patient else patients, settings.group_pattern
     )
 
-    pairs, look_alikes = near_copies(images, is_test, cache)
+    labels = [classes.index[fold(sample.label)] for sample in samples]
+    copies = find_copies(samples, images, labels, cache, altered=not first_release)
     links = defaultdict(list)
-    for pair in pairs:
+    for pair in copies.pairs:
         for image_id in pair:
             links[image_id].append("=".join(pair))
     rows = [
         Row(
             sample.file.name,
             sample.label,
-            classes.index[fold(sample.label)],
+            label,
             sample.split or "train",
             image,
             group,
             [image.image_id, *links.get(image.image_id, [])],
         )
-        for sample, image, group in zip(samples, images, groups, strict=True)
+        for sample, label, image, group in zip(samples, labels, images, groups, strict=True)
     ]
-    return Scan(rows, chosen, dict(sorted(unreadable.items())), len(look_alikes), shared_patient)
+    unreadable = dict(sorted(unreadable.items()))
+    return Scan(rows, files, chosen, unreadable, len(copies.look_alikes), shared_patient)
+
+
+def settle_rule(
+    scan: Scan, rows: list[Row], side: int | None, cache: Cache, *, large: bool
+) -> tuple[Scan, list[Row]]:
+    """The split rows, at the size, colour and value range that the training rows alone choose."""
+    training = [scan.files[row.name].header for row in rows if row.split != "test"]
+    rule, unreadable = choose_rule(training, side, large=large), dict(scan.unreadable)
+    if replace(rule, channels=scan.rule.channels) != scan.rule:
+        images = decode_all([scan.files[row.name] for row in rows], rule, cache)
+        pairs = list(zip(rows, images, strict=True))
+        unreadable |= {row.name: str(it) for row, it in pairs if isinstance(it, ImageError)}
+        rows = [replace(row, image=it) for row, it in pairs if isinstance(it, Decoded)]
+    rule = _with_channels(rule, (row.image for row in rows if row.split != "test"))
+    return replace(scan, rule=rule, unreadable=unreadable), rows
+
+
+def _with_channels(rule: Preprocessing, training: Iterable[Decoded]) -> Preprocessing:
+    return replace(rule, channels=3 if any(image.has_colour for image in training) else 1)
 
 
 def unreadable_error(unreadable: dict[str, str]) -> UserError:
