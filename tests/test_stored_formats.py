@@ -11,6 +11,7 @@ import pytest
 import bitnas
 from bitnas.cli import main
 from bitnas.coordinator.evaluation import evaluate_model
+from bitnas.coordinator.explanation import explain
 from bitnas.coordinator.promotion import promote
 from bitnas.settings import DataSettings
 from tests.fixtures.first_release import ARCHIVE, finished_trials, write_digits
@@ -108,3 +109,10 @@ def test_a_killed_search_resumes_on_the_recorded_split(expected):
     assert result.version == 3
     scored = evaluate_model("digits/3", Path("digits"), DataSettings())
     assert sorted(scored.names) == expected["digits/2"]["scored"]
+
+
+def test_a_stored_version_has_heat_maps(expected):
+    image = min(Path("digits").rglob("*.png"))
+    (drawn,) = explain("digits/1", [image], None, None, print)
+    assert drawn.prediction == bitnas.load("digits/1").predict(image)[0]
+    assert drawn.file.parent == Path("mlruns/heat_maps/digits-1").absolute()

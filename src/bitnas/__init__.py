@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bitnas.coordinator.evaluation import evaluate
     from bitnas.coordinator.inspection import inspect
     from bitnas.coordinator.promotion import promote
+    from bitnas.coordinator.review import review
     from bitnas.coordinator.search import search
     from bitnas.tracking.loading import load
 
@@ -22,6 +23,7 @@ __all__ = [
     "inspect",
     "load",
     "promote",
+    "review",
     "search",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "search": "bitnas.coordinator.search",
     "evaluate": "bitnas.coordinator.evaluation",
     "promote": "bitnas.coordinator.promotion",
+    "review": "bitnas.coordinator.review",
     "load": "bitnas.tracking.loading",
 }
 

@@ -52,7 +52,8 @@ def test_in_a_browser_the_page_loads_nothing_and_names_stay_text(tmp_path, other
         page.goto(file.as_uri())
 
         assert page.title().startswith(POSITIVE)
-        assert page.locator("script, a, link, [onerror]").count() == 0
+        assert page.locator("script, link, [onerror]").count() == 0
+        assert page.locator("a").get_attribute("href") == f"version-{summary.version}-review.html"
         if others:
             assert POSITIVE in page.inner_text("#classes")
             assert POSITIVE[:20] in page.locator(".map text").all_text_contents()

@@ -21,6 +21,8 @@ COMMANDS = (
     "search",
     "predict",
     "evaluate",
+    "review",
+    "explain",
     "promote",
     "threshold",
     "versions",

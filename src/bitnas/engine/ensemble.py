@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
-from safetensors.numpy import save
+from pydantic import TypeAdapter
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from bitnas.engine.finalists import Finalist
 from bitnas.engine.scoring import Scorer
 from bitnas.engine.trial import Trial
+from bitnas.errors import DamagedFile, UserError
 from bitnas.model.calibration import Calibration, Logits
-from bitnas.space import Cost, Signature, total_cost
+from bitnas.model.card import WEIGHTS_FILE
+from bitnas.space import Cost, Design, Signature, StoredDesign, total_cost
 from bitnas.training.jobs import Member, Rows
 
 # From 2, a member lacks the weights that it shares with its source, and they have unequal shares.
@@ -43,6 +47,21 @@ class Ensemble:
         shares = [member.share for member in self.members]
         facts = {"format": WEIGHTS_FORMAT, "designs": designs, "shares": shares}
         return save(arrays, {"bitnas": json.dumps(facts)})
+
+
+def first_member(content: bytes, title: str) -> Member:
+    """The winner's network, from what `to_safetensors` wrote. `title` names the model."""
+    try:
+        arrays = load(content)
+        # The library reads the metadata only from a file.
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        facts = json.loads(header["__metadata__"]["bitnas"])
+        if facts["format"] > WEIGHTS_FORMAT:
+            raise UserError(f"{title} was written by a newer bitnas. Upgrade bitnas.")
+        design: Design = TypeAdapter(StoredDesign).validate_python(facts["designs"][0])
+    except (SafetensorError, KeyError, ValueError):
+        raise DamagedFile(f"{title}'s {WEIGHTS_FILE}", "Restore it, or search again.") from None
+    return Member(design, {key[2:]: each for key, each in arrays.items() if key.startswith("0.")})
 
 
 def weighted(shares: Sequence[tuple[Finalist, float]], scorer: Scorer) -> Ensemble:

@@ -1,5 +1,6 @@
 """With the winner fixed: build the model, test it once, register it, write the report."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from bitnas.data.copies.fingerprints import fingerprints
+from bitnas.data.sources.memory import Data
 from bitnas.engine.assembly import Assembled
 from bitnas.engine.ensemble import Ensemble
 from bitnas.engine.progress import Observer
@@ -21,7 +23,7 @@ from bitnas.model.classifier import Classifier
 from bitnas.model.evidence import HeldOut, recall_target, shows_skill
 from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE, OutOfFold, named_copy
 from bitnas.report.page import render_report
-from bitnas.settings import SearchSettings
+from bitnas.settings import DataSettings, SearchSettings
 from bitnas.space import Signature
 from bitnas.storage import write_whole
 from bitnas.tracking.judged import versions_judged
@@ -139,6 +141,7 @@ class Publisher:
             image_ids=[dataset.development.image_ids[row] for row in rows],
             names=[dataset.development.names[row] for row in rows],
             source=str(self.resources.source),
+            reading=_reading(self.resources.source, self.settings),
             strangeness=assembled.strangeness[rows],
             **vars(validated),
         )
@@ -185,6 +188,16 @@ class Publisher:
             },
         )
         return metrics
+
+
+def _reading(source: Data, settings: SearchSettings) -> str:
+    if not isinstance(source, Path):
+        return ""
+    fields = set(DataSettings.model_fields)
+    options = settings.model_dump(mode="json", include=fields, exclude_defaults=True)
+    if settings.labels and settings.labels.exists():  # Else it names a table inside the data.
+        options["labels"] = str(settings.labels.absolute())
+    return json.dumps({"data": str(source.absolute()), "options": options})
 
 
 def _description(result: SearchResult) -> str:

@@ -19,6 +19,7 @@ from bitnas.training import tasks
 from bitnas.workers.interface import Workers
 
 _FILE = "model.safetensors"
+_OWN_LICENCE = "as given with the file"
 _PATIENCE_SECONDS = 4.0
 # Cut down further than this, a backbone does worse than a network trained from scratch.
 _LEAST_USEFUL_LEVEL = 1
@@ -63,6 +64,30 @@ def find_weights(
     return weights
 
 
+def weights_of(source: Source, given: Path | None, say: Callable[[str], None]) -> Path:
+    """The file that a stored design started from. `given` is where the user says it is."""
+    if source.licence == _OWN_LICENCE:
+        file = given or Path(source.name)
+        file = file / _FILE if file.is_dir() else file
+        if (given or file.is_file()) and _identify(file)[1].revision == source.revision:
+            return file
+        raise UserError(
+            f"This model was built on your own weights, {source.name}, with the SHA-256 "
+            f"{source.revision}. Give that very file with --pretrained FILE."
+        )
+    hub = _Hub(say)
+    try:
+        hub.fetch([] if hub.cached(source) else [source])
+    except _Unreachable as error:
+        raise UserError(
+            f"The weights of {source.name} could not be fetched ({error}). Connect to the network, "
+            "or copy the Hugging Face cache of the machine that searched."
+        ) from None
+    file_in_cache = hub.cached(source)
+    assert file_in_cache
+    return file_in_cache
+
+
 def _named(wanted: str, workers: Callable[[], Workers], hub: "_Hub") -> tuple[Backbone, Path]:
     if (file := Path(wanted)).exists() or file.suffix in (".safetensors", ".pth", ".pt", ".bin"):
         file = file / _FILE if file.is_dir() else file
@@ -103,7 +128,7 @@ def _identify(file: Path) -> tuple[str, Source]:
         raise UserError(f"--pretrained {file}: {error.strerror}.") from None
     except (ValueError, KeyError, AttributeError):
         raise UserError(f"{configuration} names no timm architecture. Remove or mend it.") from None
-    return model, Source(file.name, revision, "as given with the file")
+    return model, Source(file.name, revision, _OWN_LICENCE)
 
 
 class _Hub:

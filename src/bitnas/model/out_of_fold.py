@@ -15,6 +15,7 @@ from bitnas.storage import digest
 OUT_OF_FOLD_FILE = "out_of_fold.npz"
 FORMAT_VERSION = 1
 _TEXTS = ("classes", "image_ids", "names")
+_PRIVATE = ("source", "reading")
 _NUMBERS = ("labels", "groups", "probabilities", "strangeness")
 
 
@@ -35,12 +36,13 @@ class OutOfFold:
     strangeness: NDArray[np.float32]  # over 1 is unfamiliar; NaN where it was not computed
     names: list[str]  # empty in the copy that is registered
     source: str = ""  # the data that was searched; likewise
+    reading: str = ""  # JSON: its absolute path and data options, if it can be read again; likewise
 
     def anonymous(self) -> Self:
-        return replace(self, names=[], source="")
+        return replace(self, names=[], source="", reading="")
 
     def to_bytes(self) -> bytes:
-        texts = {key: np.array(getattr(self, key), str) for key in (*_TEXTS, "source")}
+        texts = {key: np.array(getattr(self, key), str) for key in (*_TEXTS, *_PRIVATE)}
         numbers = {key: getattr(self, key) for key in _NUMBERS}
         buffer = BytesIO()
         np.savez_compressed(buffer, allow_pickle=False, format=FORMAT_VERSION, **texts, **numbers)
@@ -53,7 +55,7 @@ class OutOfFold:
             with np.load(BytesIO(content), allow_pickle=False) as file:
                 if file["format"] > FORMAT_VERSION:
                     raise UserError(f"{title} was written by a newer bitnas. Upgrade bitnas.")
-                texts = {key: file[key].tolist() for key in (*_TEXTS, "source")}
+                texts = {key: file[key].tolist() for key in (*_TEXTS, *_PRIVATE) if key in file}
                 return cls(**texts, **{key: file[key] for key in _NUMBERS})
-        except (BadZipFile, EOFError, KeyError, ValueError):
+        except (BadZipFile, EOFError, KeyError, TypeError, ValueError):
             raise UserError(f"The out-of-fold predictions of {title} are damaged.") from None

@@ -35,7 +35,7 @@ class _Shown:
 def render_report(summary: SearchSummary) -> str:
     confusion = Confusion(summary.labels, summary.called, len(summary.classes))
     page = (
-        _environment()
+        environment()
         .get_template("page.html")
         .render(
             search=summary,
@@ -116,17 +116,17 @@ def _generations(probabilities: list[dict[str, float]]) -> dict[int, dict[str, f
     return {index + 1: probabilities[index] for index in indices}
 
 
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    pages = Environment(
         loader=PackageLoader("bitnas.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["finite"] = math.isfinite
+    pages.tests["finite"] = math.isfinite
     prefixed = EngFormatter(usetex=False, useMathText=False)
-    environment.filters.update(
+    pages.filters.update(
         base64=lambda content: b64encode(content).decode(),
         compact=lambda count: prefixed(float(f"{count:.3g}")),
         count=lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
@@ -135,4 +135,4 @@ def _environment() -> Environment:
         percent="{:.1%}".format,
         score=lambda value: f"{value:.3f}" if math.isfinite(value) else "n/a",
     )
-    return environment
+    return pages

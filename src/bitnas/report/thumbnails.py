@@ -23,10 +23,14 @@ def thumbnail(
     size = (round(width * scale), round(height * scale))
     shown = Image.fromarray(image if channels == 3 else image[..., 0]).resize(size)
     if attention is not None:
-        spread = Image.fromarray(attention).resize(size, Image.Resampling.BILINEAR)
-        heat = Image.fromarray(colormaps["inferno"](np.asarray(spread), bytes=True)[..., :3])
-        # Over grey, so that the image's own colours are not mistaken for attention.
-        shown = Image.blend(shown.convert("L").convert("RGB"), heat, 0.55)
+        shown = under_heat(shown, attention)
     kind, buffer = "png" if height * width <= _MOST_LOSSLESS_PIXELS else "jpeg", BytesIO()
     shown.save(buffer, kind, compress_level=3, quality=82)
     return f"data:image/{kind};base64,{b64encode(buffer.getvalue()).decode()}"
+
+
+def under_heat(image: Image.Image, attention: NDArray[np.float32]) -> Image.Image:
+    spread = Image.fromarray(attention).resize(image.size, Image.Resampling.BILINEAR)
+    heat = Image.fromarray(colormaps["inferno"](np.asarray(spread), bytes=True)[..., :3])
+    # Over grey, so that the image's own colours are not mistaken for attention.
+    return Image.blend(image.convert("L").convert("RGB"), heat, 0.55)

@@ -1,5 +1,7 @@
 """Where a network looked: Grad-CAM, cell by cell (HiResCAM; Draelos and Carin, 2020)."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,25 @@ from torch.nn import functional
 
 from bitnas.space import Signature
 from bitnas.training.jobs import Member
-from bitnas.training.network import load_member
+from bitnas.training.network import Network, load_member
 
 
 def grad_cam(
     member: Member, signature: Signature, images: NDArray[np.uint8], classes: NDArray[Any]
 ) -> NDArray[np.float32]:
     """For each image, a map from 0 to 1 of the evidence for its class in `classes`."""
-    network, called = load_member(member, signature), torch.tensor(classes.astype(np.int64))
+    return attention_of(member, signature)(images, classes)
+
+
+def attention_of(member: Member, signature: Signature) -> Callable[..., NDArray[np.float32]]:
+    """`grad_cam` for many calls: the network is built once."""
+    return partial(_maps, load_member(member, signature))
+
+
+def _maps(
+    network: Network, images: NDArray[np.uint8], classes: NDArray[Any]
+) -> NDArray[np.float32]:
+    called = torch.tensor(classes.astype(np.int64))
     inputs = network.normalise(network.resize(torch.tensor(images))).requires_grad_()
     logits, maps = network.with_maps(inputs)
     if logits.ndim == 1:

@@ -109,6 +109,10 @@ def sketches(images: Sequence[Decoded], cache: Cache) -> dict[str, Sketch]:
     return {image: Sketch.unpack(stored[key]) for image, key in keys.items() if key in stored}
 
 
+def pictures(images: Sequence[Decoded], cache: Cache) -> list[Image.Image]:
+    return _pictures([f"{image.key}:pixels" for image in images], cache)
+
+
 def write_array(images: Sequence[Decoded], rule: Preprocessing, cache: Cache) -> Path:
     """The images as one .npy, named by its content."""
     shape = (len(images), rule.height, rule.width, rule.channels)
@@ -121,8 +125,7 @@ def write_array(images: Sequence[Decoded], rule: Preprocessing, cache: Cache) ->
                 header = {"descr": "|u1", "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(file, header)
                 for start in range(0, len(images), _BATCH):
-                    keys = [f"{image.key}:pixels" for image in images[start : start + _BATCH]]
-                    for picture in _pictures(keys, cache):
+                    for picture in pictures(images[start : start + _BATCH], cache):
                         file.write(with_channels(picture, rule.channels).tobytes())
     return path
 

@@ -4,7 +4,7 @@ import re
 
 from bitnas.data.labels.classes import Wanted
 from bitnas.data.labels.headings import plain
-from bitnas.data.labels.layout import Column
+from bitnas.data.labels.layout import VERBATIM, Column
 from bitnas.data.sources.records import NO_FINDING
 from bitnas.data.sources.samples import fold
 
@@ -25,6 +25,8 @@ def is_indicator(column: Column) -> bool:
 
 def findings_in(column: Column, wanted: Wanted) -> list[Findings]:
     """Each row's labels. There are none where its cell is blank."""
+    if column.heading.endswith(VERBATIM):
+        return [(cell,) if cell else () for cell in column.cells]
     cells = {cell: _unlisted(cell) for cell in set(column.cells) if cell}
     found: dict[str, Findings] = {cell: (text,) for cell, text in cells.items()}
     is_plural = bool(_PLURAL.search(plain(column.heading)))

@@ -16,6 +16,8 @@ from bitnas.errors import UserError
 
 Find = Callable[[str], list[ImageFile]]
 
+VERBATIM = "(verbatim)"  # ends the heading of a column in which each cell is one name, as it is
+
 _PROBED_ROWS = 400
 _TITLE_ROWS = 30
 _DASHES = ("\N{MINUS SIGN}", "\N{EN DASH}", "\N{EM DASH}")
@@ -75,7 +77,7 @@ def read_table(
         image = _one_image_column(title, [columns[at] for at in candidates], find)
     matches = [_meant(name, row, find) for name, (_, row) in zip(image.cells, body, strict=True)]
     others = [
-        _column(heading, cells, matches)
+        read_column(heading, cells, matches)
         for column in columns
         if column is not image and any(column.cells)
         for heading, cells in _unfolded(column).items()
@@ -199,10 +201,12 @@ def _unfolded(column: Column) -> dict[str, list[str]]:
     return {key: [clean_cell(record.get(key)) for record in records] for key in keys}
 
 
-def _column(heading: str, cells: list[str], matches: list[list[ImageFile]]) -> Column:
+def read_column(heading: str, cells: list[str], matches: list[list[ImageFile]]) -> Column:
     distinct = set(cells)
     signs = {"-", *_DASHES} if "+" in distinct else set()
     kept = {c: "" if c not in signs and _MISSING.fullmatch(c) else _tidy(c) for c in distinct}
+    if heading.endswith(VERBATIM):
+        kept = {c: c for c in distinct}
     cells = [kept[cell] for cell in cells]
     folded = {cell: fold(cell) for cell in kept.values()}
     return Column(heading, cells, [folded[c] for c, m in zip(cells, matches, strict=True) if m])

@@ -16,7 +16,8 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".man
 
 _PROBED = 2**16  # characters
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u202a-\u202e\u2060\x1a]")
-_WRAPPED = re.compile(r"""="(.*)"|'([^']*)'|([+-]?\d+)\.0""")  # as programs write 007 and 1
+# As programs write 007, 1, and text that a spreadsheet would run.
+_WRAPPED = re.compile(r"""="(.*)"|'([^']*)'|([+-]?\d+)\.0|'(\s*[=+\-@](?s:.*))""")
 
 
 @dataclass(frozen=True)
