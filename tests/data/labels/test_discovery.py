@@ -70,6 +70,7 @@ FINDINGS = {"a": 12, "b": 6, "ok": 6}
 LABELLED = {
     "boxes": (table("file,x,y,w,h,Target", lambda n: f"{n},{n % 3},5,5,{yes(n)}"), {}, HALVES),
     "y alone": (table("file,age,y", lambda n: f"{n % 3},{yes(n)}"), {}, HALVES),
+    "y beside the size": (table("file,width,height,y", lambda n: f"{n},{n},{yes(n)}"), {}, HALVES),
     "own heading": (table("f,score,notes,dx", lambda n: f"0.{n},{n % 3},{yes(n)}"), {}, HALVES),
     "told by --positive": (table("f,sex,dx", lambda n: f"{n % 3},{yes(n)}"), {"positive": "yes"}, HALVES),
     "told by name": (table("f,label,D x", lambda n: f"{n % 3},{yes(n)}"), {"label_column": "dx"}, HALVES),
@@ -141,6 +142,7 @@ REFUSED = {
     "line 2: im00.png has no label": table("image,a,b", cycle("1,0", "0,1")).replace("1,0", ",", 1),
     "line 3: im01.png has no label": table("image,class,x,y", lambda n: f"{yes(n) * (n != 1)},5,{n}"),
     "several labels, such as 7, 2": table("image,Target", cycle("7 2", "1", "3")),
+    "line 26: im00.png is listed earlier": table("image,class,present", cycle("a,1", "b,1")) + "".join(f"\nim{n:02}.png,c,0" for n in N),
     "line 2: Expecting": '{"image": "im00.png"}\n{"image": \n',
     "needs a column of labels": table("image,weight,age", lambda n: f"0.{n},{n}"),
 }  # fmt: skip
@@ -160,6 +162,7 @@ def test_a_table_in_doubt_is_refused_with_the_cause(message):
         ("isVal,isTest", ("0,0", "1,0", "0,1"), {"train": 8, "validation": 8, "test": 8}),
         ("purpose", ("Training", "", "Test"), {"train": 8, None: 8, "test": 8}),
         ("stage", ("", "", "val"), {None: 16, "validation": 8}),
+        ("notes", ("", "", "test"), {None: 24}),
         ("valid", (1, 1, 0), {None: 24}),
         ("fold", (0, 1, 2), {None: 24}),
     ],
@@ -294,6 +297,8 @@ def test_a_folder_named_like_a_models_class_does_not_overrule_labels():
     ("path", "options", "labels", "groups"),
     [
         ("patient{half}/study1_{pair}/{n}.png", {}, ["no", "yes"], 12),
+        ("patient{half}/study{index}_{site}/{n}.png", {}, ["0", "1"], 12),
+        ("2020-01-{half:02}_{three}/{n}.png", {}, ["a", "b", "c"], 1),
         ("p/case{half}-{three}/{n}.png", {}, ["a", "b", "c"], 12),
         ("x{n} left {pair}/1.png", {}, ["no", "yes"], 1),
         ("site{site}/{three}/{n}.png", {}, ["a", "b", "c"], 1),

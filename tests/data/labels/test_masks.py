@@ -46,6 +46,14 @@ def test_photos_of_masks_and_drawings_are_kept(tmp_path, classes):
     assert found(tmp_path, positive=classes[0]) == (8, 0)
 
 
+def test_black_frames_are_a_class_and_white_masks_are_not(tmp_path):
+    for n in range(4):
+        put(tmp_path / "part_images" / f"{n}.png", picture(n, (96, 96)))
+        put(tmp_path / "empty_images" / f"{n}.png", mask(n, 0))
+        put(tmp_path / "masks" / f"m{n}.png", ImageOps.invert(mask(n)))
+    assert found(tmp_path) == (8, 4)
+
+
 @pytest.mark.parametrize("name", ["mask", "shipping_label"])
 def test_a_class_of_drawings_on_white_is_kept_beside_photos(tmp_path, name):
     for n in range(4):

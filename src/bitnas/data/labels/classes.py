@@ -126,6 +126,10 @@ def model_classes(
     return Classes(classes, index, "the model's")
 
 
+def is_evidently_negative(name: str) -> bool:
+    return bool(_NEGATIVE.fullmatch(name))
+
+
 def is_unlabelled(name: str) -> bool:
     return bool(_UNLABELLED.fullmatch(re.sub(r"[\W\d_]", "", fold(name))))
 

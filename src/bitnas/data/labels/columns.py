@@ -21,6 +21,7 @@ from bitnas.settings import DataSettings
 
 NO_COLUMN = "none"
 
+_SIZES = "width", "height", "w", "h"
 _CERTAIN_GROUPS = 3  # the ranks of heading that are groups whatever they hold
 
 
@@ -40,8 +41,8 @@ def choose_roles(table: Table, settings: DataSettings, wanted: Wanted | None) ->
     taken = (labels or []) + (groups or []) + (splits or [])
     free = [column for column in table.others if column not in taken]
     boxes = [column for column in free if suggests(column.heading, "box")]
-    if len(boxes) == 1 and plain(boxes[0].heading) == "y":
-        boxes = []
+    if {plain(column.heading) for column in boxes} <= {"y", *_SIZES}:
+        boxes = [column for column in boxes if plain(column.heading) != "y"]
     # `left` and `top` can be classes.
     is_measured = not all(map(is_indicator, boxes))
     boxes = [c for c in boxes if not is_indicator(c) or (is_measured and plain(c.heading) in "xy")]
@@ -64,7 +65,7 @@ def choose_roles(table: Table, settings: DataSettings, wanted: Wanted | None) ->
         ):
             free, groups = groups, []
         labels = _labels(table, free, wanted)
-    boxes = [c for c in boxes if plain(c.heading) not in ("width", "height", "w", "h")]
+    boxes = [c for c in boxes if plain(c.heading) not in _SIZES]
     return Roles(labels or [], groups, splits, boxes)
 
 
@@ -89,7 +90,8 @@ def _splits(table: Table, columns: list[Column]) -> list[Column]:
         if rank(column.heading, "split") < UNRECOGNISED:
             return rank(column.heading, "split") == 0 or any(map(split_named, column.distinct))
         named = list(map(split_named, column.distinct)) if len(column.distinct) < 10 else []
-        kinds = len(set(named) - {None}) + ("" in column.values and "train" not in named)
+        is_marked = "" in column.values and not suggests(column.heading, "bookkeeping")
+        kinds = len(set(named) - {None}) + (is_marked and "train" not in named)
         return kinds > 1 and 2 * named.count(None) < len(named)
 
     def is_flag(column: Column) -> bool:

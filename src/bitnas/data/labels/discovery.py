@@ -155,7 +155,9 @@ def _guessed(
         if fits(by_name := from_names(images, wanted)):
             return by_name
     if not fits(otherwise) and (by_annotation := tables.from_annotations(images, wanted)):
-        return by_annotation
+        labels = {sample.label for sample in by_annotation.samples}
+        if len(labels) > 1 or wanted.is_among(labels):
+            return by_annotation
     return otherwise or from_names(images, wanted)
 
 

@@ -114,7 +114,7 @@ def _separates(separator: str, cells: set[str], wanted: Wanted, is_plural: bool)
         return is_wanted or are_findings or (is_plural and recur and separator == ",")
     if parts & _NEGATIONS or any(" " in name for name in wanted.names):
         return False
-    are_tags = 2 * sum(bool(some & cells) for some in several) >= len(several)
+    are_tags = 2 * sum(bool(some & cells) for some in several) >= len(several) > 1
     if is_plural and (are_tags or 2 * len(parts) < len(cells)):
         return True
     is_likely = is_plural or len(parts) < len(cells)

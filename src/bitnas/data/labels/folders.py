@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bitnas.data.labels.classes import Wanted, is_unlabelled
+from bitnas.data.labels.classes import Wanted, is_evidently_negative, is_unlabelled
 from bitnas.data.labels.headings import FEWEST_GROUPS, PEOPLE, SUBJECTS
 from bitnas.data.labels.source import Source
 from bitnas.data.sources.files import ImageFile
@@ -21,14 +21,14 @@ from bitnas.data.sources.samples import (
 from bitnas.errors import UserError
 
 _FEW_CLASSES = 20  # More, in file names, need ten images each.
-_FOLDERS_A_CLASS = 5  # So many that differ only by a number are subjects, and not kinds.
+_FOLDERS_A_CLASS = 4  # So many that differ only by a number are subjects, and not kinds.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NUMBER = r"[ ._-]?(?:id|no)?[ ._-]?\d+"
 _PERSON = re.compile(rf"(?:{PEOPLE}|pat|pt|subj?){_NUMBER}")
 _SUBJECT = re.compile(rf"(?:{SUBJECTS}|pat|pt|subj?){_NUMBER}")
 _BATCH = re.compile(
     rf"(?<![a-z])(?:{SUBJECTS}|batch|part|site|fold|cam|camera|day|lot|run|images?|imgs|data|pat|pt"
-    rf"|subj?)s?{_NUMBER}|^\d{{4}}([._-]?)\d\d\1\d\d.*"
+    rf"|subj?)s?{_NUMBER}|^\d{{4}}([._-]?)\d\d\1\d\d[\d\W_]*"
 )
 _HASH = re.compile(r"_[a-z]+\.rf\.\w+$|[0-9a-f]{16,}")  # as exports add to a file's name
 
@@ -191,7 +191,7 @@ def _folder_readings(whole: Reading) -> Iterator[Reading]:
         return
     if is_numbered:
         yield Reading([plain.get(name, "") for name in whole.labels], whole.level, not is_apart)
-    if is_numbered or len(names) > _FEW_CLASSES:
+    if is_numbered or are_counted or len(names) > _FEW_CLASSES:
         for end in (-1, 0):
             parts = {name: own[end] for name, own in words.items() if own}
             yield Reading([parts.get(name, "") for name in whole.labels], must_fit=True)
@@ -257,9 +257,8 @@ def _likeliest(
         labels = set(
             map(fold, {label for label, split in pairs if split != "test" or wanted.known})
         )
-        tested = zip(reading.labels, splits, strict=True) if len(labels) == 1 else ()
-        if reading.level and labels < (every := {fold(n) for n, s in tested if s == "test"}):
-            labels = every  # Sets for finding anomalies train on the good class alone.
+        if len(labels) == 1 and (is_evidently_negative(min(labels)) or wanted.is_among(labels)):
+            labels = set(map(fold, reading.labels))  # Sets for finding anomalies train on no other.
         names = labels - {""}
         fits = wanted.fits(names)
         if len(names) > 1 and (fits or not reading.must_fit):

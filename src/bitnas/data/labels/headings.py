@@ -38,7 +38,7 @@ _PATTERNS: dict[Role, tuple[str, ...]] = {
     ),
     "split": (r"splits?", r"(sub|data)?set|partition|usage|phase|fold"),
     "box": (
-        r"(b?box|roi|pos|cent(er|re)|min|max|c)?([xy](min|max|cent(er|re)|coord|pos|[012c])?)"
+        r"(b?box|roi|pos|cent(er|re)|min|max|c)?([xy](min|max|cent(er|re)|coord|pos|px|pixel|[012c])?)"
         r"|(b?box)?([wh]|width|height|left|top)|b?box(es)?",
     ),
     "rater": (r"(annotator|rater|rad|reader|reviewer|labell?er|worker|user)(id|name)?|.+edby",),

@@ -20,6 +20,7 @@ _WORD = re.compile(
     r"|annotations?|annots?|anno|trimaps?|manual\d?)(?![a-z])"
 )
 _PHOTOS = re.compile(r"[^/]*(?:images?|imgs?|rgb|originals?)$")  # the name of their folder
+_AMBIGUOUS = re.compile(r"label|mask[^s][^/]*/|mask/")  # They name classes too.
 _MOST_VERSIONS = 4  # of one picture. More files with one number only count alike.
 _SAMPLED = 8  # of each family, so that unchanged data is still little more than listed
 _SIDE = 64
@@ -29,14 +30,17 @@ _BLACK = 8  # Masks may number their regions from 1.
 @dataclass(frozen=True)
 class _Suspect:
     file: ImageFile
-    photo: ImageFile | None  # It must not be flat too: among drawings, flatness proves nothing.
-    is_named_after: bool  # the photo. If not, its background must be black.
+    photo: ImageFile | None
+    has_telling_name: bool  # If not, its background must be black.
+    is_called_mask: bool = False
 
     def is_mask(self) -> bool:
         ground = _flat_ground(self.file)
-        return (ground == "black" or (ground == "other" and self.is_named_after)) and not (
-            self.photo and _flat_ground(self.photo)
-        )
+        if ground == "black" and self.is_called_mask:
+            return True
+        is_likely = ground == "black" or (ground == "other" and self.has_telling_name)
+        # Among drawings, flatness proves nothing.
+        return is_likely and not (self.photo and _flat_ground(self.photo))
 
 
 def find_masks(images: list[ImageFile], wanted: Wanted) -> set[str]:
@@ -58,6 +62,7 @@ def _families(images: list[ImageFile], wanted: Wanted) -> list[list[_Suspect]]:
         stems["/".join(path[wrapping:])].append(image)
     words = {stem: " ".join(_WORD.findall(_without_classes(stem, wanted))) for stem in stems}
     plain = {stem.rpartition("/")[2]: stems[stem][0] for stem, word in words.items() if not word}
+    any_photo = next(iter(plain.values()), None)
     numbered = defaultdict(list)
     for stem in stems:
         folder, _, name = stem.rpartition("/")
@@ -70,6 +75,8 @@ def _families(images: list[ImageFile], wanted: Wanted) -> list[list[_Suspect]]:
         numbers = tuple(re.findall(r"\d+", name))
         near = [numbered.get((at, numbers), []) for at in (folder, folder.rpartition("/")[0])]
         others = (o for own in near if len(own) <= _MOST_VERSIONS for o in own if o != stem)
+        if _PHOTOS.search(folder):
+            others = (other for other in others if other.rpartition("/")[0] == folder)
         return next(others, None)
 
     families = defaultdict(list)
@@ -78,15 +85,17 @@ def _families(images: list[ImageFile], wanted: Wanted) -> list[list[_Suspect]]:
         for image in namesakes:
             if word := words[stem]:
                 photo = plain.get(stem.rpartition("/")[2]) or plain.get(shorter.rpartition("/")[2])
-                any_photo = None if "mask" in word else next(iter(plain.values()), None)
-                mark, suspect = word, _Suspect(image, photo or any_photo, bool(photo))
+                is_sure = bool(photo) or not _AMBIGUOUS.search(stem)
+                mark, suspect = word, _Suspect(image, photo or any_photo, is_sure, "mask" in word)
             elif others := [other for other in namesakes if other is not image]:
-                mark, suspect = "", _Suspect(image, others[0], is_named_after=True)
+                mark, suspect = "", _Suspect(image, others[0], has_telling_name=True)
             elif shorter in stems:
-                mark, suspect = ending, _Suspect(image, stems[shorter][0], is_named_after=True)
-            elif other := by_number(stem):
+                mark, suspect = ending, _Suspect(image, stems[shorter][0], has_telling_name=True)
+            elif (other := by_number(stem)) and not any(
+                map(wanted.has, _words(stem) - _words(other))
+            ):
                 mark = " ".join(sorted(_words(stem) - _words(other))) + "/"
-                suspect = _Suspect(image, stems[other][0], is_named_after=False)
+                suspect = _Suspect(image, stems[other][0], has_telling_name=False)
             else:
                 continue
             families[mark, image.suffix].append(suspect)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from bitnas.data.labels.classes import Wanted
 from bitnas.data.labels.columns import Roles, choose_roles, flagged_split
@@ -47,6 +48,7 @@ class TableReader:
         A name that fits several images means the one in the table's `folder`, or of its `split`.
         """
 
+        @cache
         def find(cell: str) -> list[ImageFile]:
             near = self.finder.find(f"{folder}/{cell}") if folder else []
             if len(near) == 1 and near[0].name.startswith(f"{folder}/"):
@@ -167,7 +169,13 @@ class TableReader:
             return True
         if len(labels) <= 2 or any(suggests(column.heading, "rater") for column in table.others):
             return False
-        rows = Counter(matches[0].name for matches in table.matches if matches)
+        names = [matches[0].name for matches in table.matches if matches]
+        rows = Counter(names)
+        for column in table.others:  # A 0 in `present` would deny the row's finding.
+            if is_indicator(column) and len(set(zip(names, column.values, strict=True))) > len(
+                rows
+            ):
+                return False
         return sum(count > 1 for count in rows.values()) > max(2, len(rows) / 20)
 
 

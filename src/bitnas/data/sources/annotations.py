@@ -68,7 +68,8 @@ def _labels(file: ImageFile, names: dict[str, str]) -> list[str] | None:
 
 def _class_names(files: list[ImageFile]) -> dict[str, str]:
     """YOLO numbers the classes, and lists their names apart."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     for file in files:
         names: Any = None

@@ -12,6 +12,8 @@ from bitnas.errors import UserError
 SEVERAL = "|"  # between the values of a list
 NO_FINDING = "none"  # the label of an image in which nothing was found
 
+_COCO = "images", "annotations", "categories"
+
 
 class NotATableError(UserError):
     """The file cannot be cut into rows."""
@@ -72,10 +74,8 @@ def _records(document: Any) -> list[Any]:
     """Records, COCO's lists, columns, or a mapping from images, splits or classes."""
     if isinstance(document, list):
         return document
-    if {"images", "annotations", "categories"} <= document.keys():
-        return _coco(
-            *([flatten(x) for x in document[k]] for k in ("images", "annotations", "categories"))
-        )
+    if all(isinstance(document.get(key), list) for key in _COCO):
+        return _coco(*([flatten(x) for x in document[k]] for k in _COCO))
     inner = [value for value in document.values() if isinstance(value, list | dict)]
     splits = {
         k: v for k, v in document.items() if split_named(k) and isinstance(v, list | dict) and v
@@ -100,7 +100,7 @@ def _by_key(document: dict[str, Any]) -> list[Any]:
     parts = list(document.values())
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return [
-            dict(zip(document["columns"], row, strict=False))
+            dict(zip(map(str, document["columns"]), row, strict=False))
             for row in document["data"]
             if isinstance(row, list)
         ]

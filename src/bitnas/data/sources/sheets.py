@@ -34,8 +34,9 @@ def readings(title: str, content: bytes) -> Iterator[list[Sheet]]:
         yield _workbook(title, content)
         return
     if re.match(rb"(\xef\xbb\xbf)?\s*<(\?xml|annotations>)", content):
-        rows = record_rows(enumerate(cvat_records(title, content), 1))
-        yield [Sheet(clean_rows(rows), unit="image")]
+        if b"<annotations>" in content:
+            rows = record_rows(enumerate(cvat_records(title, content), 1))
+            yield [Sheet(clean_rows(rows), unit="image")]
         return
     from charset_normalizer import from_bytes
 
