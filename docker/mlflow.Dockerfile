@@ -1,5 +1,5 @@
 # An MLflow server that can use PostgreSQL. compose.yaml gives it its database.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 COPY docker/mlflow-requirements.txt /opt/
 RUN pip install --no-cache-dir -r /opt/mlflow-requirements.txt

@@ -1,6 +1,6 @@
 # `bitnas serve` and nothing for training. From the repository's root:
 #   docker build -f docker/serve.Dockerfile -t bitnas-serve .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 COPY docker/serve-requirements.txt /opt/bitnas/
 RUN pip install --no-cache-dir -r /opt/bitnas/serve-requirements.txt

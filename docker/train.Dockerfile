@@ -1,7 +1,7 @@
 # The whole of bitnas. From the repository's root:
 #   docker build -f docker/train.Dockerfile -t bitnas-train .
 # For CUDA, add: --build-arg TORCH_INDEX=https://pypi.org/simple
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # DVC and MLflow look for git.
 RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/*
