@@ -16,7 +16,7 @@ _FIELDS = {
     "pools": ("all", "average"),
     "tuning": ("none", "last", "all", "last"),
     "augmentation": ("mirror", "shift"),
-    "learning_rate": (1e-4, 3e-4),
+    "learning_rate": (1e-4, 3e-5),
 }
 _DEAR_MEGAFLOPS = 3000
 _TYPICAL = Signature(Shape(3, 224, 224))
