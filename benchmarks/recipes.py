@@ -11,7 +11,7 @@ from benchmarks.searches import fetch_backbones
 from bitnas.engine.features import Extractor
 from bitnas.model.calibration import Calibration
 from bitnas.model.metrics import score
-from bitnas.model.ridge import fit_head
+from bitnas.model.ridge import Head, fit_head
 from bitnas.model.runtime import measure_latency, open_session
 from bitnas.model.task import Task
 from bitnas.space import Cost, Signature, shrink
@@ -55,41 +55,49 @@ class Cook:
         self._dataset, self._folder, self._files = dataset, folder, fetch_backbones()
         outputs = Task(dataset.classes).outputs
         self._signature = Signature.of(dataset.development.images.shape, outputs)
-        self.features = cache(self._features)
+        self.features, self.latency_ms = cache(self._features), cache(self._latency_ms)
 
-    def designs(self, recipe, estimated_latency):
-        """The recipe, each of its networks cut down to an equal share of the latency."""
-        share = Cost(latency=estimated_latency / len(RECIPES[recipe]))
-        suited = (each.suited(self._signature) for each in RECIPES[recipe])
-        return [shrink(each, self._signature, share, keep_resolution=False) for each in suited]
+    def within(self, recipe, most_ms):
+        """The recipe's designs, cut down until they are measured to fit, and their latency."""
+        designs = [each.suited(self._signature) for each in RECIPES[recipe]]
+        while (took := sum(map(self.latency_ms, designs))) > most_ms:
+            share = min(most_ms / took, 0.95)
+            smaller = [self._cut_down(each, share) for each in designs]
+            if smaller == designs:
+                break
+            designs = smaller
+        return designs, took
 
     def f1(self, designs):
         """On the test side, of one head on all the designs' taps."""
         train, test = zip(*map(self.features, designs), strict=True)
         starts = accumulate((each.shape[1] for each in train[:-1]), initial=0)
         blocks = [
-            slice(start + block.start, start + block.stop)
+            (slice(start + block.start, start + block.stop), weight)
             for start, design in zip(starts, designs, strict=True)
-            for block in design.blocks()
+            for block, weight in design.blocks()
         ]
-        head = self._head(np.hstack(train), blocks)
+        part = self._dataset.development
+        head = fit_head(np.hstack(train), blocks, part.labels, self._signature.outputs, part.groups)
         every = np.hstack(test).astype(np.float32)
-        inputs = np.hstack([every[:, block] for block in blocks])
+        inputs = np.hstack([every[:, block] for block, _ in blocks])
         logits = ((inputs - head.mean) * head.scale) @ head.weight.T + head.bias
-        calibration = Calibration.fit(head.logits, self._dataset.development.labels)
+        calibration = Calibration.fit(head.logits, part.labels)
         probabilities = calibration.probabilities(logits[:, 0] if logits.shape[1] == 1 else logits)
         return score(self._dataset.test.labels, probabilities, calibration.threshold)["f1"]
 
-    def latency_ms(self, design):
-        """Of the graph that a search would ship for it."""
-        head = self._head(self.features(design)[0], design.blocks())
+    def _cut_down(self, design, share):
+        limit = Cost(latency=share * design.cost(self._signature).latency)
+        return shrink(design, self._signature, limit, keep_resolution=False)
+
+    def _latency_ms(self, design):
+        """Of the graph that a search would ship for it. The head's values do not matter."""
+        outputs = self._signature.outputs
+        row = np.full(design.width, 0.5, np.float32)
+        head = Head(row, row, np.tile(row, (outputs, 1)), row[:outputs], 0.0, row[:0])
         member = Member(design, head.weights(), base=self._base(design))
         graph = to_onnx([member], self._signature, 1.0, 0.0)
         return measure_latency(open_session(graph), self._dataset.development.images[:1])
-
-    def _head(self, features, blocks):
-        part = self._dataset.development
-        return fit_head(features, blocks, part.labels, self._signature.outputs, part.groups)
 
     def _base(self, design):
         return self._files[design.source]

@@ -14,7 +14,7 @@ import os
 import shutil
 import sys
 import tempfile
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -25,8 +25,6 @@ from scipy import stats
 from benchmarks.datasets import QUARTERS, SPLITS, SUMMED, WORK, without_test
 from benchmarks.results import RESULTS, origin, print_table, remembered, stored
 from benchmarks.searches import fetch_backbones, run_search
-from bitnas.engine.assembly import LATENCY_MARGIN
-from bitnas.model.runtime import core_pace
 
 LIMITS = {"none": math.inf, "10ms": 10.0}
 SAMPLERS = ("bumda", "random")
@@ -40,38 +38,35 @@ def _cooks(name):
         yield Cook(without_test(SPLITS[name], quarter).load(), FEATURES / name / "recipes")
 
 
-def _designs(cook, limit, pace):
+def _planned(name, limit):
+    """For each recipe, its designs and their latency."""
     from benchmarks.recipes import RECIPES
 
-    return {each: cook.designs(each, LATENCY_MARGIN * LIMITS[limit] / pace) for each in RECIPES}
-
-
-def _held_out_f1(name, limit, pace):
-    """For each recipe, its F1 on each quarter."""
-    found = {}
-    for cook in _cooks(name):
-        for recipe, designs in _designs(cook, limit, pace).items():
-            found.setdefault(recipe, []).append(cook.f1(designs))
-    return found
-
-
-def _with_latencies(name, limit, pace, f1):
     cook = next(_cooks(name))
-    latency = cache(cook.latency_ms)
-    designs = _designs(cook, limit, pace)
-    return {"f1": f1, "latency_ms": {key: sum(map(latency, designs[key])) for key in designs}}
+    return {recipe: cook.within(recipe, LIMITS[limit]) for recipe in RECIPES}
+
+
+def _follow(name, planned):
+    found = {recipe: [] for recipe in planned}
+    for cook in _cooks(name):
+        for recipe, (designs, _) in planned.items():
+            found[recipe].append(cook.f1(designs))
+    return {
+        "f1": found,  # on each quarter
+        "latency_ms": {recipe: took for recipe, (_, took) in planned.items()},
+        "designs": {key: [each.fields() for each in plan[0]] for key, plan in planned.items()},
+    }
 
 
 def follow_recipes(names, limit, folder):
     """The splits share the cores, but latencies are measured with nothing else running."""
-    pace, cores = core_pace(), joblib.cpu_count()
+    cores = joblib.cpu_count()
     waiting = [name for name in names if not stored(f"{name}-{limit}-recipes", folder)]
     for some in (waiting[start : start + cores] for start in range(0, len(waiting), cores)):
         print(f"Following the recipes on {', '.join(some)}, limit {limit}", file=sys.stderr)
-        jobs = (joblib.delayed(_held_out_f1)(name, limit, pace) for name in some)
-        for name, f1 in zip(some, joblib.Parallel(len(some))(jobs), strict=True):
-            measure = partial(_with_latencies, name, limit, pace, f1)
-            remembered(f"{name}-{limit}-recipes", measure, folder=folder)
+        jobs = [joblib.delayed(_follow)(name, _planned(name, limit)) for name in some]
+        for name, result in zip(some, joblib.Parallel(len(some))(jobs), strict=True):
+            remembered(f"{name}-{limit}-recipes", result.copy, folder=folder)
 
 
 def _link(source, target):
@@ -117,6 +112,7 @@ def print_comparison(names, limit, time, seeds, folder):
     seeds = [seed for seed in seeds if all(all(runs(sampler, seed)) for sampler in SAMPLERS)]
     print(f"\nLatency limit {limit}, --time {time}, {len(names)} splits, {len(seeds)} whole seeds")
     if not all(recipes):
+        print("The recipes have not been followed on all these splits.")
         return
     quarters = [seed % QUARTERS for seed in seeds] or range(QUARTERS)
     errors, latencies, origins = {}, {}, set(map(origin, recipes))  # as [seed, split]
