@@ -9,11 +9,9 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from bitnas.errors import BitnasError, DamagedFile, UserError
-
-T = TypeVar("T")
 
 _SMALLEST_SQLITE_PAGE = 512
 
@@ -93,7 +91,7 @@ def is_damaged_database(path: Path) -> bool:
     return path.stat().st_size % _SMALLEST_SQLITE_PAGE > 0
 
 
-def read_versioned(
+def read_versioned[T](
     path: Path, newest: int, parse: Callable[[dict[str, Any]], T], fix: str, key: str = "format"
 ) -> T:
     """Read a JSON file whose format is `newest` or older. `fix` says what to do about damage."""
@@ -103,7 +101,7 @@ def read_versioned(
         raise DamagedFile(path, fix) from None
 
 
-def parse_versioned(
+def parse_versioned[T](
     text: bytes,
     title: str,
     newest: int,

@@ -8,22 +8,18 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from operator import length_hint
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREADS = min(os.cpu_count() or 1, 8)  # Each may hold a full-size image.
 _CHUNK = 8
 
 
-def map_in_threads(
+def map_in_threads[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
     """Reads only a few chunks ahead, so memory stays flat. Once closed, it starts no more work."""
     stopped = threading.Event()
 
-    def run(chunk: list[Item]) -> list[Result]:
+    def run[Item](chunk: list[Item]) -> list[Result]:
         return [work(item) for item in chunk if not stopped.is_set()]
 
     # Chunks save overhead on many small images, but would leave a core idle on a few large ones.

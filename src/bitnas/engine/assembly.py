@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,6 @@ from bitnas.space import Cost
 from bitnas.training import tasks
 from bitnas.training.jobs import TrainingFailed
 from bitnas.workers.interface import Workers
-
-T = TypeVar("T")
 
 LATENCY_MARGIN = 0.9  # for the error of an estimate
 _LATENCY_TRIES = 5
@@ -111,7 +109,7 @@ class Assembler:
         return Mixer(frozen, self.scorer, self.part.groups)
 
 
-def _twice(step: Callable[[], T]) -> T:
+def _twice[T](step: Callable[[], T]) -> T:
     for _ in range(2):  # The first worker may be lost.
         try:
             return step()

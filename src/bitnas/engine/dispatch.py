@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent import futures
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from bitnas.training import tasks
 from bitnas.training.jobs import Job, Trained, TrainingFailed
@@ -13,7 +13,6 @@ from bitnas.workers.interface import Workers
 
 Answer = Trained | TrainingFailed
 
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.2
 _LEAST_TRAINING_SECONDS = 60
@@ -48,7 +47,7 @@ class Dispatcher:
             tasks.run_job, job, then, patience + _LEAST_TRAINING_SECONDS * bool(job.least_epochs)
         )
 
-    def call(
+    def call[T](
         self,
         task: Callable[[str, Any], T],
         job: object,

@@ -44,7 +44,7 @@ def plan_folds(part: Part, preset: Preset, seed: int, most: int) -> Folds:
         return [Fold(rows[fold_of != k], rows[fold_of == k]) for k in range(fold_of.max() + 1)]
 
     def is_enough(rows: Rows) -> bool:
-        rare = np.bincount(part.labels[rows], minlength=2).min()
+        rare = int(np.bincount(part.labels[rows], minlength=2).min())
         return len(rows) >= preset.validation_images and rare >= min(
             _ENOUGH_RARE, preset.validation_images
         )

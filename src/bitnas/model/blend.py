@@ -86,7 +86,7 @@ def _weigh(candidates: Sequence[Logits], members: list[int], labels: Labels) -> 
         uneven, excess = shares - shares.mean(), shares.sum() - 1
         prior = _EVENNESS * uneven @ uneven + excess**2
         total = log_losses(logits, labels).sum() + prior
-        return total, slope + 2 * (_EVENNESS * uneven + excess)
+        return float(total), slope + 2 * (_EVENNESS * uneven + excess)
 
     start, bounds = np.full(len(members), 1 / len(members)), [(0.0, None)] * len(members)
     shares = minimize(loss, start, jac=True, method="TNC", bounds=bounds, tol=1e-3).x

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 from PIL import Image
@@ -15,9 +15,9 @@ from bitnas.data.sources.files import IMAGE_SUFFIXES, list_images
 from bitnas.errors import UserError
 from bitnas.images.memory import as_file, as_list, is_in_memory
 
-InMemory: TypeAlias = bytes | Image.Image | NDArray[Any]
-Input: TypeAlias = str | os.PathLike[str] | InMemory
-Inputs: TypeAlias = Input | Iterable[Any]  # also a tensor or a DataFrame
+type InMemory = bytes | Image.Image | NDArray[Any]
+type Input = str | os.PathLike[str] | InMemory
+type Inputs = Input | Iterable[Any]  # also a tensor or a DataFrame
 
 _CELLS_TRIED = 100
 _USUAL_COLUMN = "image"

@@ -269,7 +269,7 @@ def _by_class(
     def share(label: int, among: Flags, totals: Floats, drawn_totals: Floats) -> Estimate:
         value = whole.hits[0, label] / totals[0, label]
         shares = drawn.hits[:, label] / drawn_totals[:, label]
-        return _estimate(value, shares, among.sum(), len(np.unique(groups[among])))
+        return _estimate(value, shares, int(among.sum()), len(np.unique(groups[among])))
 
     scores, mixed = [], answers.defines("f1")
     for label, name in enumerate(names):

@@ -4,12 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 if TYPE_CHECKING:
     from bitnas.space.encoding import Space
-
-D = TypeVar("D", bound="Design")
 
 
 class Shape(NamedTuple):
@@ -145,13 +143,15 @@ def total_cost(designs: Iterable[Design], signature: Signature) -> Cost:
     return Cost(*map(sum, zip(*costs, strict=True)))
 
 
-def shrink(design: D, signature: Signature, limit: Cost, *, keep_resolution: bool) -> D:
+def shrink[D: "Design"](
+    design: D, signature: Signature, limit: Cost, *, keep_resolution: bool
+) -> D:
     """The design, cut down step by step until it is within the limit or can go no smaller."""
 
-    def shares(candidate: D) -> list[float]:
+    def shares[D: Design](candidate: D) -> list[float]:
         return [cost / most for cost, most in zip(candidate.cost(signature), limit, strict=True)]
 
-    def excess(candidate: D) -> float:
+    def excess[D: Design](candidate: D) -> float:
         return math.prod(max(share, 1.0) for share in shares(candidate))
 
     while (current := excess(design)) > 1:

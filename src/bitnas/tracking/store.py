@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from bitnas.errors import DISK_FULL, BitnasError, UserError
@@ -17,7 +17,6 @@ from bitnas.tracking import database, internals
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 90.0
 _STATE = Path("mlruns")
@@ -149,7 +148,7 @@ class Store:
                 f"{error}. Check its address and your credentials for it."
             ) from error
 
-    def call(self, action: Callable[[], T]) -> T:
+    def call[T](self, action: Callable[[], T]) -> T:
         """Run `action`, which must be safe to repeat, until the store answers."""
         from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from bitnas.errors import BitnasError, UserError
 from bitnas.storage import digest
@@ -24,7 +24,6 @@ try:
 except ImportError:
     raise UserError("--scheduler needs Dask: pip install '.[dask]' in bitnas's folder.") from None
 
-T = TypeVar("T")
 
 CONNECT_SECONDS = 10
 _CENSUS_SECONDS = 0.5
@@ -82,7 +81,7 @@ class ClusterWorkers(Workers):
     def expected(self) -> int:
         return max(1, self.ready())
 
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    def submit[T](self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
         call, key = partial(fn, *args, **kwargs), f"bitnas-{uuid.uuid4().hex}"
         remote = self._client.submit(dask_worker.run, self._device, call, key=key, retries=2)

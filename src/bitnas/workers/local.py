@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import psutil
@@ -20,8 +20,6 @@ from bitnas.workers import process
 from bitnas.workers.interface import Workers
 from bitnas.workers.launcher import Launcher
 from bitnas.workers.worker import Worker
-
-T = TypeVar("T")
 
 MEMORY_A_WORKER = 2**30
 
@@ -65,7 +63,7 @@ class LocalWorkers(Workers):
     def expected(self) -> int:
         return self._count
 
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    def submit[T](self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()
         self._queue.put((future, partial(fn, *args, **kwargs)))
         return future

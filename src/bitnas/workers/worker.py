@@ -5,15 +5,13 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from tempfile import TemporaryFile
-from typing import TypeVar, cast
+from typing import cast
 
 import psutil
 
 from bitnas.errors import BitnasError
 from bitnas.training.jobs import Diverged, TrainingFailed
 from bitnas.workers.launcher import Launcher
-
-T = TypeVar("T")
 
 # A worker with a job that uses no processor time for this long is hung.
 STALL_SECONDS = 15
@@ -42,7 +40,7 @@ class Worker:
         with suppress(psutil.NoSuchProcess):
             self._child = psutil.Process(self.call(os.getpid))
 
-    def call(self, function: Callable[[], T]) -> T:
+    def call[T](self, function: Callable[[], T]) -> T:
         request, self._stalled_checks = pickle.dumps(function), 0
         try:
             self._calls.write(request)

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import PIL
@@ -28,7 +27,6 @@ from bitnas.images.preprocessing import Preprocessing, stretch, to_eight_bits, w
 from bitnas.storage import digest, locked, replacing
 from bitnas.threads import map_in_threads
 
-Item = TypeVar("Item")
 Entries = dict[str, bytes]
 
 _SKETCH_VERSION = "1"  # Raise this whenever sketches or fingerprints change.
@@ -159,7 +157,7 @@ def _decode(rule: Preprocessing, job: tuple[Surveyed, str, bytes | None]) -> tup
     return json.dumps(record).encode(), entries
 
 
-def _cached(
+def _cached[Item](
     work: Callable[[Item], tuple[bytes, Entries]],
     items: Sequence[Item],
     keys: Sequence[str | None],

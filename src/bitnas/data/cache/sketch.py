@@ -53,7 +53,9 @@ def sketch(image: Image.Image, thumbnail: Image.Image) -> Sketch | None:
     method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
     grey = cv2.resize(np.asarray(image.convert("L")), (width, height), interpolation=method)
     stretched = np.zeros((height, width), np.uint8)
-    cv2.normalize(grey, stretched, 1, 255, cv2.NORM_MINMAX, mask=_unpadded(grey))
+    cv2.normalize(
+        grey, stretched, 1, 255, cv2.NORM_MINMAX, mask=_unpadded(np.asarray(grey, np.uint8))
+    )
     red, green, blue = cv2.mean(np.asarray(thumbnail))[:3] if thumbnail.mode == "RGB" else (0, 0, 0)
     return Sketch(stretched, (blue - green, red - green), *keypoints(filled(stretched)))
 

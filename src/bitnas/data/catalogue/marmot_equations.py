@@ -41,7 +41,9 @@ def _cut_page(page: Page) -> Iterator[Imported]:
 def _glyphs(ink: NDArray[np.bool_]) -> NDArray[np.int64]:
     """A row of left, top, right, bottom for each connected blot."""
     blots = ndimage.find_objects(ndimage.label(ink, np.ones((3, 3)))[0])
-    return np.array([(xs.start, ys.start, xs.stop, ys.stop) for ys, xs in blots], np.int64)
+    return np.array(
+        [(xs.start, ys.start, xs.stop, ys.stop) for ys, xs in filter(None, blots)], np.int64
+    )
 
 
 def _trimmed(box: Box, ink: NDArray[np.bool_]) -> Box | None:

@@ -121,7 +121,7 @@ def _index(vectors: Vectors) -> Callable[[Vectors, int], tuple[NDArray[np.intp],
     """A search for the rows of near vectors, nearest first, and their squared distances."""
     cv2.setRNGSeed(0)  # The trees are random, and a split must not be.
     trees = cv2.flann.Index(vectors, {"algorithm": 1, "trees": 2})
-    effort = {"checks": 16}
+    effort: dict[str, bool | int | float | str] = {"checks": 16}
 
     def nearest(queries: Vectors, count: int) -> tuple[NDArray[np.intp], Vectors]:
         rows, distances = trees.knnSearch(queries, min(count, len(vectors)), params=effort)
@@ -183,8 +183,8 @@ def _agreed_warp(
     if len(set(source[kept].tolist())) < _FEWEST_MATCHES:
         return None
     if len(kept) > 5:  # Crops are often stretched, which only a whole affine map follows.
-        ends = (each[kept, :1].view(np.float32) for each in (ours, theirs))
-        warp, inliers = cv2.estimateAffine2D(*ends, ransacReprojThreshold=1.2, maxIters=50)
+        start, end = (each[kept, :1].view(np.float32) for each in (ours, theirs))
+        warp, inliers = cv2.estimateAffine2D(start, end, ransacReprojThreshold=1.2, maxIters=50)
         if warp is not None and inliers.sum() > 4:
             return warp.astype(np.float32)
     centred = source[kept] - source[kept].mean()

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from bitnas.data.cache.rule import choose_rule
 from bitnas.data.cache.scan import Decoded, Surveyed, decode_all, survey
@@ -16,8 +15,6 @@ from bitnas.errors import UserError
 from bitnas.images.picture import DECODING, FIRST_DECODING, ImageError
 from bitnas.images.preprocessing import Preprocessing
 from bitnas.settings import DataSettings
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,9 @@ def scan_samples(
     """
     unreadable: dict[str, str] = {}
 
-    def readable(results: Sequence[Result | ImageError]) -> tuple[list[Sample], list[Result]]:
+    def readable[Result](
+        results: Sequence[Result | ImageError],
+    ) -> tuple[list[Sample], list[Result]]:
         good = []
         for sample, result in zip(samples, results, strict=True):
             if isinstance(result, ImageError):
