@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -78,12 +79,13 @@ def test_the_saved_file_keeps_every_image_group_and_split(doubted):
         page.click("[data-list=outliers]")
         page.select_option("#cards select", label="(leave it out)")
         assert page.inner_text("#changed") == "2 changed"
-        with page.expect_download() as download:
-            page.click("#save")
-        download.value.save_as(saved := download.value.suggested_filename)
-        command = shlex.split(page.inner_text("#command"))
+        for saved in ("xray-1-reviewed.csv", "xray-1-reviewed.2.csv"):
+            with page.expect_download() as download:
+                page.click("#save")
+            download.value.save_as(download.value.suggested_filename)
+            command = shlex.split(page.inner_text("#command"))
+            assert command == ["bitnas", "search", "data", "--labels", saved, "--name", "xray"]
     assert (requests, complaints) == ([found.page.as_uri()], [])
-    assert command == ["bitnas", "search", "data", "--labels", saved, "--name", "xray"]
 
     expected = {
         name: ("=1+1" if name == training[-1] else label, group, ("train", "test")[name in tested])
@@ -116,14 +118,17 @@ def test_without_the_data_there_is_still_a_ranking(doubted, capsys):
 
 
 def test_a_search_can_be_reviewed_and_explained(project, search, capsys):
-    result = search(group_pattern=r"_(\d\d\d)")
+    result = search(group_pattern=r"_(\d\d\d)", min_recall=0.5, max_params=90_000)
+    (link,) = re.findall('href="(.*?)"', result.report.read_text())
+    assert f"bitnas review {result.model}" in result.report.with_name(link).read_text()
     found = bitnas.review(result.model)
     assert found.suspects and len(found.suspects) <= found.training_images
     assert not {each.image for each in found.suspects} & set(
         bitnas.evaluate(result.model, "data", group_pattern=r"_(\d\d\d)").names
     )
-    assert f'href="{found.page.name}"' in result.report.read_text()
-    assert "--group-pattern" in found.page.read_text()
+    assert found.page == result.report.with_name(link)
+    for kept in ("--group-pattern", "--min-recall 0.5", "--max-params 90000", "--pretrained none"):
+        assert kept in found.page.read_text()
 
     image, mine = "data/positive/s0_0001.png", project / "maps" / "s0_0001-heat.png"
     write_whole(mine, b"mine")

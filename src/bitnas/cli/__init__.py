@@ -60,7 +60,7 @@ def main() -> None:
         "PILLOW_BLOCKS_MAX", "16"
     )  # Reusing memory saves a tenth on large photos.
     app = typer.Typer(
-        help="Find, train, test and register a small CNN for images of two classes.",
+        help="Find, train, test and register a classifier for your labelled images.",
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,

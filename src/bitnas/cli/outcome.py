@@ -21,7 +21,11 @@ def print_result(result: SearchResult, *, as_json: bool, example: str = "IMAGES"
     print(f"\nReport: {os.path.relpath(str(result.report))}")
 
     model = result.name if result.champion else result.model
-    steps = {f"bitnas predict {model} {example}": "classify images", "bitnas ui": "browse the runs"}
+    steps = {
+        f"bitnas predict {model} {example}": "classify images",
+        f"bitnas review {model}": "find wrong labels",
+        "bitnas ui": "browse the runs",
+    }
     if result.shows_skill and not result.champion:
         promote = shlex.join(["bitnas", "promote", result.name, "--version", str(result.version)])
         steps[promote] = "make it the champion, if it is as good"

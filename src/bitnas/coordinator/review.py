@@ -20,7 +20,7 @@ from bitnas.model.out_of_fold import OutOfFold
 from bitnas.model.suspects import Labelled, Suspect, rank
 from bitnas.model.table import as_path, as_text, write_row
 from bitnas.report.review import LabelsFile, page_path, render_review
-from bitnas.settings import DataSettings
+from bitnas.settings import DataSettings, SearchSettings
 from bitnas.storage import write_whole
 from bitnas.tracking.loading import StoredModel, load_with_provenance
 from bitnas.tracking.provenance import Provenance
@@ -85,9 +85,11 @@ def review(model: str | os.PathLike[str], data: Any = None, **options: Any) -> R
     if source is None and not (reading or held.names):
         raise UserError(f"This project does not know the images of {stored.title}. {_GIVE_DATA}")
     recalled = reading.get("options", {})
+    if min_recall := stored.classifier.card.min_recall:  # `threshold` may have set another.
+        recalled["min_recall"] = min_recall
     if "labels" in given:  # Another table has other columns.
         recalled = {key: value for key, value in recalled.items() if not key.endswith("_column")}
-    settings = DataSettings.parse(**recalled | given)
+    settings = SearchSettings.parse(**recalled | given)
     if source is not None:
         return _of_data(stored, held, source, settings)
     try:
@@ -103,7 +105,7 @@ def review(model: str | os.PathLike[str], data: Any = None, **options: Any) -> R
         return Review(stored.title, rank(held, images, held.classes), total, notes=(note,))
 
 
-def _of_data(stored: StoredModel, held: OutOfFold, data: Data, settings: DataSettings) -> Review:
+def _of_data(stored: StoredModel, held: OutOfFold, data: Data, settings: SearchSettings) -> Review:
     """The labels are the data's present ones, so that those mended since drop down the list."""
     card, record = stored.classifier.card, stored.provenance
     assert record
@@ -131,7 +133,8 @@ def _of_data(stored: StoredModel, held: OutOfFold, data: Data, settings: DataSet
     name, version = stored.classifier.name or "model", stored.classifier.version or 0
     table = None
     if listing.takes_table:
-        file = f"{name}-reviewed.csv"
+        # Browsers rename a download whose name is taken, and the command would read the older one.
+        file = f"{name}-{version}-reviewed.csv"
         table = LabelsFile(
             name=file,
             headings=headings(samples, Wanted.of(settings)),
@@ -158,8 +161,8 @@ def _with_splits(listing: Listing, record: Provenance) -> list[Sample]:
     ]
 
 
-def _next_search(data: Data, name: str, file: str, settings: DataSettings) -> str:
-    replaced = {"labels", "image_column", "label_column", "split_column"}
+def _next_search(data: Data, name: str, file: str, settings: SearchSettings) -> str:
+    replaced = {"name", "labels", "image_column", "label_column", "split_column"}
     replaced |= set() if settings.group_column == NO_COLUMN else {"group_column"}
     options = settings.arguments(without=replaced)
     return shlex.join(["bitnas", "search", str(data), "--labels", file, "--name", name, *options])

@@ -23,7 +23,8 @@ from bitnas.model.classifier import Classifier
 from bitnas.model.evidence import HeldOut, recall_target, shows_skill
 from bitnas.model.out_of_fold import OUT_OF_FOLD_FILE, OutOfFold, named_copy
 from bitnas.report.page import render_report
-from bitnas.settings import DataSettings, SearchSettings
+from bitnas.report.review import announce_review
+from bitnas.settings import SearchSettings
 from bitnas.space import Signature
 from bitnas.storage import write_whole
 from bitnas.tracking.judged import versions_judged
@@ -129,6 +130,7 @@ class Publisher:
             versions_judged=bool(evaluation)
             + versions_judged(result.name, earlier, test.image_ids),
         )
+        announce_review(state_folder(), result.name, registered.version)
         self._write_report(report, Outcome(ensemble, result, rows, validated, tested))
         self.run.conclude(result.verdict(), [trial.record().key for trial in ensemble.trials])
         return result
@@ -193,8 +195,7 @@ class Publisher:
 def _reading(source: Data, settings: SearchSettings) -> str:
     if not isinstance(source, Path):
         return ""
-    fields = set(DataSettings.model_fields)
-    options = settings.model_dump(mode="json", include=fields, exclude_defaults=True)
+    options = settings.model_dump(mode="json", exclude_defaults=True, exclude={"scheduler"})
     if settings.labels and settings.labels.exists():  # Else it names a table inside the data.
         options["labels"] = str(settings.labels.absolute())
     return json.dumps({"data": str(source.absolute()), "options": options})

@@ -36,7 +36,9 @@ class OutOfFold:
     strangeness: NDArray[np.float32]  # over 1 is unfamiliar; NaN where it was not computed
     names: list[str]  # empty in the copy that is registered
     source: str = ""  # the data that was searched; likewise
-    reading: str = ""  # JSON: its absolute path and data options, if it can be read again; likewise
+    reading: str = (
+        ""  # JSON: its absolute path and the search's options, if it is on disk; likewise
+    )
 
     def anonymous(self) -> Self:
         return replace(self, names=[], source="", reading="")

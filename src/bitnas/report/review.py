@@ -15,6 +15,7 @@ from bitnas.model.suspects import Suspect
 from bitnas.model.table import as_text
 from bitnas.report.page import environment
 from bitnas.report.thumbnails import thumbnail
+from bitnas.storage import write_whole
 
 MOST_SUSPECTS, MOST_OUTLIERS = 2000, 500
 _PIXELS = 224 * 224
@@ -35,6 +36,13 @@ class LabelsFile:
 def page_path(state: Path, name: str, version: int) -> Path:
     """Beside the version's report, which links to it."""
     return state / "reports" / name / f"version-{version}-review.html"
+
+
+def announce_review(state: Path, name: str, version: int) -> None:
+    """Until there is a review, the report's link leads to the command that writes it."""
+    if not (page := page_path(state, name, version)).exists():
+        text = environment().get_template("unreviewed.html").render(model=f"{name}/{version}")
+        write_whole(page, text.encode())
 
 
 def render_review(

@@ -6,9 +6,11 @@ const { cards, lists, file } = JSON.parse(byId("content").textContent);
 const cells = new Map(file && [...file.labels, [file.leftOut, file.leftOut]]);
 const changes = new Map(); // from a row of the file to its new label
 const tabs = document.querySelectorAll("[data-list]");
+const command = byId("command")?.textContent;
 let list = "suspects";
 let first = 0;
 let unsaved = false;
+let saves = 0;
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -47,7 +49,8 @@ function draw(card) {
     "figcaption",
     {},
     make("code", {}, make("bdi", {}, card.image)),
-    make("p", {}, "Is ", term(card.label), ...doubt, ` · ${measure} ${card[measure].toFixed(2)}`),
+    make("p", {}, "Is ", term(card.label), ...doubt),
+    make("p", {}, `${measure} ${card[measure].toFixed(2)}`),
   );
   const figure = make("figure", {}, make("img", { src: card.picture, alt: card.image }), caption);
   if (file) caption.append(...controls(card, figure));
@@ -74,7 +77,10 @@ function save() {
   const lines = [file.headings, ...rows].map((row) => row.map(quoted).join(",") + "\n");
   // Without the byte order mark, Excel misreads UTF-8.
   const href = URL.createObjectURL(new Blob(["\ufeff", lines.join("")], { type: "text/csv" }));
-  make("a", { href, download: file.name }).click();
+  // Browsers rename a download whose name is taken, and the command would read the older one.
+  const name = ++saves > 1 ? file.name.replace(/csv$/, `${saves}.csv`) : file.name;
+  make("a", { href, download: name }).click();
+  byId("command").textContent = command.replace(/(?<=--labels '?)[^ ']+(?='? --name )/, name);
   unsaved = false;
 }
 
