@@ -30,7 +30,8 @@ def test_only_the_first_version_becomes_champion_and_a_key_registers_once():
     version = run.store.client.get_model_version("xray", "2")
     assert (version.run_id, version.description) == (run.run_id, "Tells positive from negative.")
     expected = {"dvc_hash": DATA.dvc_hash, "data_digest": DATA.digest}
-    assert version.tags.items() >= (expected | {"test_f1": "0.875"}).items()
+    shown = {"test_f1": "0.875", "parameters": "2527938", "latency_ms": "35.8123"}
+    assert version.tags.items() >= (expected | shown).items()
 
 
 def test_stock_mlflow_runs_the_champion(monkeypatch):
@@ -92,6 +93,19 @@ def test_versions_outlive_their_runs_and_mlflow_gc(project, monkeypatch):
     assert client.get_model_version("xray", again.version).tags["dvc_hash"] == DATA.dvc_hash
 
 
+def test_a_folder_with_an_escape_serves_bitnas_and_stock_mlflow(tmp_path, monkeypatch):
+    (folder := tmp_path / "my%20scans").mkdir()
+    monkeypatch.chdir(folder)
+    run = open_run()
+    add_version(run, threshold=0.25)
+    add_version(run, "two", threshold=0.75)
+    assert bitnas.load("xray/2").card.threshold == 0.75
+    assert bitnas.load(f"runs:/{run.run_id}/model").card.threshold == 0.25
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", run.store.uri)
+    (copy := tmp_path / "copy").mkdir()
+    assert mlflow.pyfunc.load_model("models:/xray/1", dst_path=str(copy)).metadata.signature
+
+
 def test_lost_files_come_back_only_under_their_own_number(project):
     run = open_run()
     add_version(run, threshold=0.25)
@@ -117,7 +131,8 @@ def test_versions_are_listed_whichever_release_made_them(project, capsys):
     assert (listed[2]["test_f1"], listed[2]["dvc_hash"]) == (0.875, DATA.dvc_hash)
 
     assert run_here("versions", "digits") == 0
-    assert f"{stored['test_f1']:.3f} (" in capsys.readouterr().out.splitlines()[2]
+    rows = capsys.readouterr().out.splitlines()
+    assert f"{stored['test_f1']:.3f} (" in rows[2] and "2,527,938   35.8 ms" in rows[3]
     assert run_here("versions", "digits/3") == 0
     assert "Command: bitnas search 'ward 7 scans.zip'" in capsys.readouterr().out
     assert [run_here("versions", name) for name in ("digits/4", "it's", "digits@x", "")] == [2] * 4

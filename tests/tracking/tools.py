@@ -56,7 +56,7 @@ def add_version(run, key="one", provenance=None, files=None, **graph):
         weights=b"weights",
         provenance=provenance or Provenance([], [], [], [], [], []),
         description="Tells positive from negative.",
-        metrics={"test_f1": 0.875},
+        metrics={"test_f1": 0.875, "parameters": 2_527_938, "latency_ms": 35.8123456},
         files=files,
     )
 

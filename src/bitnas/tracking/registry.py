@@ -29,6 +29,11 @@ class Registered:
     champion: bool
 
 
+def _rounded(value: float) -> float:
+    """A count, such as of parameters, keeps every digit."""
+    return int(value) if float(value).is_integer() and value > 1 else float(f"{value:.6g}")
+
+
 def register(
     origin: Origin,
     *,
@@ -45,11 +50,12 @@ def register(
     A version whose files were lost gets them back if the graph is the same, and else a successor.
     """
     store, name, client = origin.store, origin.name, origin.store.client
+    rounded = {metric: _rounded(value) for metric, value in metrics.items()}
     tags = {
         KEY_TAG: key,
         **origin.tags,
-        **{metric: f"{metrics[metric]:.6g}" for metric in _SHOWN_METRICS if metric in metrics},
-        METRICS_TAG: json.dumps({metric: float(f"{x:.6g}") for metric, x in metrics.items()}),
+        **{metric: str(rounded[metric]) for metric in _SHOWN_METRICS if metric in metrics},
+        METRICS_TAG: json.dumps(rounded),
         _GRAPH_TAG: digest(graph),
     }
 
@@ -76,8 +82,11 @@ def register(
             if found.tags.get(_GRAPH_TAG) == tags[_GRAPH_TAG]:
                 upload(client.get_model_version_download_uri(name, found.version))
                 return int(found.version)
+        # runs:/RUN/model stays the run's first version, whatever is derived from it.
+        later = client.search_model_versions(f"run_id = '{origin.run_id}'", max_results=1)
+        title = f"model-{digest(key, graph)[:8]}" if later else "model"
         # `mlflow gc` empties a deleted run, but spares a logged model that a version uses.
-        model = client.create_logged_model(experiment_of(store, name), "model", origin.run_id)
+        model = client.create_logged_model(experiment_of(store, name), title, origin.run_id)
         upload(model.artifact_location)  # First, so that no version ever points at half a model.
         client.finalize_logged_model(model.model_id, "READY")
         created = client.create_model_version(
