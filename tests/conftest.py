@@ -17,3 +17,12 @@ def real_data():
     if not os.environ.get("BITNAS_DATA"):
         pytest.skip("BITNAS_DATA is not set")
     return Path(os.environ["BITNAS_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def warm_workers():
+    """Real workers that many searches share, which saves importing torch for each."""
+    from bitnas.workers.local import LocalWorkers  # The GPU checks' hosts may lack its libraries.
+
+    with LocalWorkers(2, "cpu") as workers:
+        yield workers

@@ -12,6 +12,7 @@ import httpx
 import pytest
 from mlflow import MlflowClient
 
+from bitnas.tracking.database import _blank_database
 from tests.support import free_port
 
 
@@ -40,7 +41,7 @@ def s3_store(folder):
 def _wait_for(process, url):
     while process.poll() is None:
         with suppress(httpx.TransportError):
-            return httpx.get(url)
+            return httpx.get(url, verify=False)  # Plain HTTP: loading certificates is slow.
         time.sleep(0.2)
     pytest.fail(f"{process.args} did not start")
 
@@ -51,6 +52,7 @@ class MlflowServer:
         self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self):
+        (self.folder / "runs.db").write_bytes(_blank_database())  # saves MLflow's migrations
         self.start()
         self.wait()
         return self
@@ -63,12 +65,21 @@ class MlflowServer:
         return MlflowClient(self.url, self.url)
 
     def start(self):
-        options = f"--backend-store-uri sqlite:///runs.db --workers 1 --port {self.port}"
+        """The worker that `mlflow server` starts, without the seconds of the command itself."""
+        settings = {
+            "_MLFLOW_SERVER_FILE_STORE": "sqlite:///runs.db",
+            "_MLFLOW_SERVER_REGISTRY_STORE": "sqlite:///runs.db",
+            "_MLFLOW_SERVER_ARTIFACT_ROOT": "mlflow-artifacts:/",
+            "_MLFLOW_SERVER_ARTIFACT_DESTINATION": "mlartifacts",
+            "_MLFLOW_SERVER_SERVE_ARTIFACTS": "true",
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            "MLFLOW_MODEL_CATALOG_URI": "",
+        }
+        options = f"mlflow.server.fastapi_app:app --host 127.0.0.1 --port {self.port}"
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", *options.split()],
+            [sys.executable, "-m", "uvicorn", *options.split()],
             cwd=self.folder,
-            env=os.environ
-            | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""},
+            env=os.environ | settings,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,

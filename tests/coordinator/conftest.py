@@ -4,7 +4,6 @@ import pytest
 
 import bitnas
 from bitnas.engine import resources
-from bitnas.workers.local import LocalWorkers
 from tests.support import write_class_folders
 
 
@@ -14,12 +13,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_class_folders(tmp_path / "data", per_class=60, size=12)
     return tmp_path
-
-
-@pytest.fixture(scope="session")
-def warm_workers():
-    with LocalWorkers(2, "cpu") as workers:
-        yield workers
 
 
 @pytest.fixture

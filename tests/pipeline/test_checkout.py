@@ -9,7 +9,7 @@ import pytest
 from bitnas.data.catalogue.entries import CATALOGUE
 from bitnas.pipeline.params import dataset_params, fetch_params, read_params
 from bitnas.pipeline.project import template
-from tests.pipeline.tools import CHECKOUT, editing, opened, read_yaml, run, stages_run
+from tests.pipeline.tools import CHECKOUT, dvc, editing, opened, read_yaml, reproduce, run
 
 VERBS = ("fetch", "prepare", "search", "evaluate", "promote")
 
@@ -43,8 +43,7 @@ def test_every_catalogue_entry_has_sound_parameters_and_all_five_stages(clone):
 def test_the_lock_holds_the_digits_alone_and_their_data_reproduces(clone):
     locked = read_yaml(CHECKOUT / "dvc.lock")["stages"]
     assert set(locked) == {f"{verb}@digits" for verb in VERBS}
-    output = run("dvc", "repro", "prepare@digits", cwd=clone)
-    assert stages_run(output) == ["fetch@digits", "prepare@digits"]
+    assert reproduce(clone, "prepare@digits") == ["fetch@digits", "prepare@digits"]
     assert read_yaml(clone / "dvc.lock")["stages"]["fetch@digits"] == locked["fetch@digits"]
 
     with editing(clone / "params.yaml") as params:
@@ -57,7 +56,7 @@ def test_the_lock_holds_the_digits_alone_and_their_data_reproduces(clone):
 def test_a_local_archive_stands_in_for_the_publisher(clone, real_data):
     with editing(clone / "params.yaml") as params:
         params["fetch"]["stenosis_antczak"]["source"] = str(real_data / "stenosis_antczak.zip")
-    run("dvc", "repro", "prepare@stenosis_antczak", cwd=clone)
+    dvc("repro", "prepare@stenosis_antczak", cwd=clone)
     summary = json.loads((clone / "results/stenosis_antczak/data.json").read_text())
     tested = list(clone.glob("published/stenosis_antczak/test/*/*"))
     assert 0.9 * len(tested) <= summary["test"]["images"] <= len(tested)
@@ -69,6 +68,6 @@ def test_a_dead_link_says_how_to_use_a_local_archive(clone, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         with editing(clone / "params.yaml") as params:
             params["fetch"]["stenosis608"]["source"] = f"http://127.0.0.1:{deaf.getsockname()[1]}/"
-        output = run("dvc", "repro", "fetch@stenosis608", cwd=clone, succeeds=False)
+        output = dvc("repro", "fetch@stenosis608", cwd=clone, succeeds=False)
     assert "  fetch:\n    stenosis608:\n      source: path/to/archive.zip" in output
     assert not list(clone.glob("published/*")) + list(clone.glob("mlruns/downloads/*"))

@@ -2,8 +2,9 @@
 
 import json
 import shutil
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from mlflow import MlflowClient
@@ -16,25 +17,31 @@ from bitnas.tracking.registry import register
 from bitnas.tracking.runs import DataRecord, SearchRun
 from bitnas.tracking.store import Store
 from bitnas.tracking.versions import Versions
-from tests.pipeline.tools import editing, opened, read_yaml, run, stages_run
-from tests.support import run_bitnas, write_class_folders
+from tests.pipeline.tools import dvc, editing, opened, read_yaml, reproduce, run
+from tests.support import write_class_folders
+from tests.tracking.tools import run_here
 
 STAGES = [f"{verb}@scans" for verb in ("prepare", "search", "evaluate", "promote")]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _shared_workers(warm_workers):
+    with patch("bitnas.engine.resources.start_workers", lambda _: nullcontext(warm_workers)):
+        yield
 
 
 @pytest.fixture(scope="module")
 def reproduced(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     run("git", "init", cwd=folder)
-    run_bitnas("init", "--name", "scans", cwd=folder)
+    with chdir(folder):
+        assert run_here("init", "--name", "scans") == 0
     write_class_folders(folder / "data")
     with editing(folder / "params.yaml") as params:
-        params["datasets"]["scans"]["search"].update(
-            trials=2, epochs=1, workers=1, pretrained="none"
-        )
+        params["datasets"]["scans"]["search"].update(trials=2, epochs=1, pretrained="none")
     with opened(folder) as repo:
         repo.add("data")
-    assert stages_run(run("dvc", "repro", cwd=folder)) == STAGES
+    assert reproduce(folder) == STAGES
     return folder
 
 
@@ -69,7 +76,7 @@ def test_dvc_shows_the_score_that_mlflow_holds_and_draws_the_plots(project):
         shown = repo.metrics.show()[""]["data"]
     for name in ("test_f1", "test_auc", "test_f1_low"):
         assert shown["results/scans/metrics.json"]["data"][name] == pytest.approx(logged[name])
-    run("dvc", "plots", "show", cwd=project)
+    dvc("plots", "show", cwd=project)
     page = (project / "dvc_plots" / "index.html").read_text()
     for title in ("best validation F1", "test split", "ROC", "precision and recall"):
         assert f"scans: {title}" in page
@@ -92,7 +99,7 @@ def test_a_change_makes_stale_only_what_it_touches(project):
     assert stale() == {"data.dvc", "prepare@scans", "search@scans"}
 
 
-def test_push_and_pull_bring_data_and_results_to_a_clone(project, tmp_path):
+def test_push_and_pull_bring_data_and_results_to_a_clone(project, tmp_path, capsys):
     push(project, tmp_path / "remote")
     assert ".bitnas/splits/scans/0.2.json" in run("git", "ls-files", cwd=project)
     run("git", "add", "--all", cwd=project)
@@ -101,13 +108,14 @@ def test_push_and_pull_bring_data_and_results_to_a_clone(project, tmp_path):
     run("git", "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", "a", cwd=project)
     clone = tmp_path / "clone"
     run("git", "clone", project, clone, cwd=tmp_path)
-    run("dvc", "pull", cwd=clone)
+    dvc("pull", cwd=clone)
     for folder in ("data", "results", ".bitnas"):
         assert contents(clone / folder) == contents(project / folder)
     with opened(clone) as repo:
         assert not repo.status()
-    refusal = run_bitnas("stage", "promote", "scans", cwd=clone, expect=2)
-    assert "is not scans/1 of this registry" in refusal.stderr
+    with chdir(clone):
+        assert run_here("stage", "promote", "scans") == 2
+    assert "is not scans/1 of this registry" in capsys.readouterr().err
     shutil.rmtree(clone / ".bitnas")
     with chdir(clone), pytest.raises(UserError, match="record of the test split"):
         stages.prepare("scans")
@@ -130,7 +138,7 @@ def test_keeping_the_champion_is_no_failure(project, monkeypatch):
         metrics={},
     )
     Versions(store, "scans").promote(2, "for the test")
-    output = run("dvc", "repro", "--force", "--single-item", "promote@scans", cwd=project)
+    output = dvc("repro", "--force", "--single-item", "promote@scans", cwd=project)
     assert "scans/2 stays the champion. scans/1 is refused" in output
     assert Versions(store, "scans").champion == 2
     assert load("results/scans/champion/model.onnx").card.classes == card.classes
@@ -147,7 +155,7 @@ def test_an_experiment_elsewhere_keeps_the_split_and_the_champion(project, monke
     run("git", "commit", "-m", "a", cwd=project)
     # Without its record, the first search's test images would be cut anew from this larger set.
     write_class_folders(project / "data", per_class=30, seed=1)
-    run("dvc", "exp", "run", "--temp", "--name", "more", cwd=project)
+    dvc("exp", "run", "--temp", "--name", "more", cwd=project)
     with opened(project) as repo:
         repo.experiments.apply("more")
         assert not repo.status()
@@ -175,9 +183,9 @@ def test_a_versions_tag_brings_back_its_exact_data(project, tmp_path):
 
     # As docs/pipeline.md says.
     (project / "restored.dvc").write_text(f"outs: [{{md5: {tag}, hash: md5, path: restored}}]")
-    run("dvc", "checkout", "restored.dvc", cwd=project)
+    dvc("checkout", "restored.dvc", cwd=project)
     assert contents(project / "restored") == original
     for folder in ("restored", ".dvc/cache"):
         shutil.rmtree(project / folder)
-    run("dvc", "pull", "restored.dvc", cwd=project)
+    dvc("pull", "restored.dvc", cwd=project)
     assert contents(project / "restored") == original
