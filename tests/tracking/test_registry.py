@@ -41,6 +41,7 @@ def test_stock_mlflow_runs_the_champion(monkeypatch):
     Image.new("L", (20, 20), 80).save(png := io.BytesIO(), "PNG")
     model = mlflow.pyfunc.load_model("models:/xray@champion")
     answer = model.predict(pd.DataFrame({"image": [png.getvalue()]}))
+    assert mlflow.pyfunc.load_model(f"runs:/{run.run_id}/model").metadata.signature
     assert answer["label"].tolist() == ["positive"]
     assert answer["probability"][0] == pytest.approx(0.8808, abs=1e-4)
 
@@ -100,7 +101,6 @@ def test_a_folder_with_an_escape_serves_bitnas_and_stock_mlflow(tmp_path, monkey
     add_version(run, threshold=0.25)
     add_version(run, "two", threshold=0.75)
     assert bitnas.load("xray/2").card.threshold == 0.75
-    assert bitnas.load(f"runs:/{run.run_id}/model").card.threshold == 0.25
     monkeypatch.setenv("MLFLOW_TRACKING_URI", run.store.uri)
     (copy := tmp_path / "copy").mkdir()
     assert mlflow.pyfunc.load_model("models:/xray/1", dst_path=str(copy)).metadata.signature
@@ -151,6 +151,11 @@ def test_every_way_to_name_a_model(project, capfd):
     shutil.copy(folder / "model.onnx", "exported.onnx")
     (project / "cut.onnx").write_bytes((folder / "model.onnx").read_bytes()[:100])
 
+    by_run = f"runs:/{run.run_id}/model"
+    (first,) = run.store.client.search_logged_models(["1"], "name = 'model'")
+    for model in (by_run, first.model_uri):
+        assert bitnas.load(model).card.threshold == 0.25
+    assert not (project / "mlflow.db").exists()  # MLflow's default store
     for model in ("xray", "xray/1", "xray@champion", "models:/xray@champion", "models:/xray/1"):
         assert load_with_provenance(model).title == "xray/1"
         assert bitnas.load(model).card.threshold == 0.25

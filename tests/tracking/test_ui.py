@@ -35,7 +35,8 @@ def ui(tmp_path_factory):
                 record.params |= {"bits": f"1{number:040b}"}
                 record.metrics = {"auc": 0.5, **record.metrics}
                 run.log_trial(record)
-            run.log_text("report.html", f"<h1>The {key} report</h1>")
+            (report := old / "report.html").write_text(f"<h1>The {key} report</h1>")
+            run.log_file(report)
             run.conclude(["It is *good*."], [("scratch", 1), ("scratch", 3)])
             run.end("FINISHED")
         add_version(run)

@@ -28,6 +28,7 @@ _REGISTERED = re.compile(
     r"(?:models:/)?(?P<name>[^/@:]+)(?:/v?(?P<number>\d+)|[/@](?P<alias>[\w-]+))?"
 )
 _LOGGED_MODEL = re.compile(r"models:/m-[0-9a-f]{32}")
+_IN_RUN = re.compile(r"runs:/(?P<run>\w+)/(?P<name>[\w-]+)/?")
 
 
 @dataclass
@@ -195,7 +196,7 @@ def _download(title: str, uri: str, scratch: str, only: str = "") -> Path:
 
     def download() -> Path:
         with ignoring("RESOURCE_DOES_NOT_EXIST"):
-            files = store.artifacts(uri)
+            files = store.artifacts(_of_logged_model(store, uri) or uri)
             if not only:
                 return Path(files.download_artifacts("", scratch), GRAPH_FILE)
             if any(Path(each.path).name == only for each in files.list_artifacts("")):
@@ -204,6 +205,19 @@ def _download(title: str, uri: str, scratch: str, only: str = "") -> Path:
 
     with store.reaching(uri):
         return store.call(download)
+
+
+def _of_logged_model(store: Store, uri: str) -> str | None:
+    """Where the logged model of that URI lies. MLflow would look in its default store."""
+    client = store.client
+    if _LOGGED_MODEL.fullmatch(uri):
+        return client.get_logged_model(uri.removeprefix("models:/")).artifact_location
+    if place := _IN_RUN.fullmatch(uri):
+        experiment = client.get_run(place["run"]).info.experiment_id
+        query = f"name = '{place['name']}' AND source_run_id = '{place['run']}'"
+        for newest in client.search_logged_models([experiment], query):
+            return newest.artifact_location
+    return None
 
 
 def _require(file: Path, name: str) -> None:
