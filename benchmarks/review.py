@@ -57,9 +57,9 @@ def dinov2_features(dataset):
         job = Extraction(design, signature, base, np.array(missing))
         found = extract(job, torch.tensor(part.images), torch.device("cpu"))
         cache.add([part.image_ids[row] for row in missing], found.features)
-    features = cache.read(part.image_ids, design.blocks()[-1].stop).astype(np.float32)
+    features = cache.read(part.image_ids, design.blocks()[-1][0].stop).astype(np.float32)
     last = PretrainedDesign(DINOV2, levels="deepest", pools="average")
-    return np.hstack([features[:, block] for block in last.blocks()])
+    return np.hstack([features[:, block] for block, _ in last.blocks()])
 
 
 def by_cleanlab(dataset):
@@ -103,7 +103,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splits", nargs="+", choices=SPLITS, default=["trash", "marmot_tables"])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--trials", type=int, default=6)
+    parser.add_argument("--trials", type=int, default=3)
     parser.add_argument("--pretrained", default="auto")
     parser.add_argument("--project", type=Path, default=WORK / "review")
     given = parser.parse_args()

@@ -19,7 +19,7 @@ def map_in_threads[Item, Result](
     """Reads only a few chunks ahead, so memory stays flat. Once closed, it starts no more work."""
     stopped = threading.Event()
 
-    def run[Item](chunk: list[Item]) -> list[Result]:
+    def run(chunk: list[Item]) -> list[Result]:
         return [work(item) for item in chunk if not stopped.is_set()]
 
     # Chunks save overhead on many small images, but would leave a core idle on a few large ones.

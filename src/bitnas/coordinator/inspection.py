@@ -38,7 +38,9 @@ def inspect(
     """
     source = take_data(data, options)
     settings = DataSettings.parse(**options)
-    dataset = prepare(source, settings, state=state_folder(), name=None, skip_unreadable=True)
+    dataset = prepare(
+        source, settings, state=state_folder(), name=None, skip_unreadable=True, large=True
+    )
     if sheet:
         write_contact_sheet(dataset, Path(sheet))
     drawn = str(sheet) if sheet else None

@@ -145,9 +145,9 @@ class Exploration:
             count = self._batch_size - self._study.asked % self._batch_size
         if self._plan.trials:
             count = min(count, self._plan.trials - self._study.asked)
-        families = self._plan.preset.families
-        turns = [families[(self._study.asked + turn) % len(families)] for turn in range(count)]
-        for proposal in [self._study.ask(family) for family in turns]:
+        # Beside frozen features, whose turn it is depends on what the last proposal came to.
+        proposals = (self._study.ask(self._next_family()) for _ in range(count))
+        for proposal in proposals if self._rival else list(proposals):
             self._admit(proposal)
         # The dearest go first, so that no straggler runs alone; but last if time may run out.
         self._queue.sort(

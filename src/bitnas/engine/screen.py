@@ -14,6 +14,7 @@ from bitnas.space import Family, Headed, StoredDesign
 
 SAMPLED_AT_ONCE = 16
 _LEADING_FEATURES = 2  # whose neighbours are worth extracting
+_CLEARLY_CHEAPER = 0.7
 _MOST_BACKLOG_SECONDS = 2.0
 _MOST_IDLE_RUNS = 3  # of the sampler, in a row, in which it proposes no new features
 
@@ -25,12 +26,12 @@ class Screen:
         """`backlog` is the time that MLflow needs for the trials that it has been given."""
         self._study, self._family, self._heads = study, family, heads
         self._clock, self._backlog = clock, backlog
-        self._keep = 0.0
+        self._keep, self._sampled = 0.0, False
 
-    def open(self, keep: float) -> None:
-        """Try the starts that leave `keep` seconds to train, and the time for the dearest one.
+    def try_starts(self, keep: float, *, dearest_later: bool = False) -> None:
+        """Try the cheapest start, the dearest that leaves `keep` seconds to train, then the rest.
 
-        That one is likely to be the best. It waits, in case trainings turn out to be better still.
+        The dearest is likely to be the best. With `dearest_later`, only its time is kept.
         """
         self._keep = keep
         for proposal in self._study.interrupted():
@@ -38,18 +39,16 @@ class Screen:
                 self.settle(proposal)
         cheapest, *others = self._starts()
         self._try_each([cheapest])
-        target = next((each for each in reversed(others) if self._is_open(each)), None)
-        if target and (fitted := self._heads.plan.fit(target)):
-            self._keep += self._heads.price(fitted)
-            others = others[: others.index(target)]
-            # Another backbone adds more to it than the same one at a lower resolution.
-            others.sort(key=lambda each: each.source != target.source)
+        if not (dearest := next(filter(self._is_open, self._dear_to_cheap(others)), None)):
+            return
+        if dearest_later:
+            self._keep += self._heads.price(self._heads.plan.fit(dearest) or dearest)
+        else:
+            self._try_each([dearest])
+        others = [each for each in others if self._seconds(each) < self._seconds(dearest)]
+        # Another backbone adds more to it than the same one at a lower resolution.
+        others.sort(key=lambda each: each.source != dearest.source)
         self._try_each(reversed(others))
-
-    def try_starts(self, keep: float) -> None:
-        self.open(keep)
-        self._keep = keep
-        self._try_each(reversed(self._starts()))
 
     def run(self, keep: float = 0.0, *, roam: float = 0.0) -> None:
         """Go on until only `keep` seconds are left to train, or nothing more is worth a trial.
@@ -97,6 +96,17 @@ class Screen:
         starts = (each for each in self._family.starts if isinstance(each, Headed))
         return [each for each in starts if self._heads.plan.fit(each)]
 
+    def _dear_to_cheap(self, starts: list[Headed]) -> Iterator[Headed]:
+        """If the dearest has not been had, a somewhat cheaper form of it comes next."""
+        for place, start in enumerate(reversed(starts)):
+            yield start
+            if not place and not self._heads.has(self._heads.plan.fit(start) or start):
+                most = _CLEARLY_CHEAPER * self._seconds(start)
+                yield from (each for each in start.neighbours() if self._seconds(each) < most)
+
+    def _seconds(self, design: Headed) -> float:
+        return design.cost(self._heads.plan.signature).seconds
+
     def _neighbours(self) -> Iterator[Headed]:
         """Step by step over the leaders, so that each one's likeliest neighbour comes first."""
         leaders = self._heads.candidates()[:_LEADING_FEATURES]
@@ -106,11 +116,14 @@ class Screen:
 
     def sample(self, *, roaming: bool) -> None:
         """A short run of the sampler's proposals."""
-        until = self._clock.spent + self._heads.plan.share(SAMPLING)
+        seconds = self._heads.plan.share(SAMPLING)
+        # Only its first run may take from the time that is kept for shipping.
+        seconds = min(seconds, self._clock.left_to_train if self._sampled else self._clock.left)
+        until, self._sampled = self._clock.spent + seconds, True
         for _ in range(SAMPLED_AT_ONCE):
             while self._backlog() > _MOST_BACKLOG_SECONDS and self._clock.spent < until:
                 time.sleep(0.05)
-            if not self._has_trials_left() or self._clock.spent >= until or not self._clock.left:
+            if not self._has_trials_left() or self._clock.spent >= until:
                 return
             before = self._clock.spent
             known = len(self._heads.candidates())

@@ -152,7 +152,7 @@ class Steps:
         assert self._screen and self._heads
         self._heartbeat.enter("Trying pretrained features")
         if self._heads.plan.tries_training:
-            self._screen.open(keep=self._plan().trial_seconds())
+            self._screen.try_starts(keep=self._plan().trial_seconds(), dearest_later=True)
             self._screen.sample(roaming=False)
 
     def _probe(self) -> None:

@@ -148,10 +148,10 @@ def shrink[D: "Design"](
 ) -> D:
     """The design, cut down step by step until it is within the limit or can go no smaller."""
 
-    def shares[D: Design](candidate: D) -> list[float]:
+    def shares(candidate: D) -> list[float]:
         return [cost / most for cost, most in zip(candidate.cost(signature), limit, strict=True)]
 
-    def excess[D: Design](candidate: D) -> float:
+    def excess(candidate: D) -> float:
         return math.prod(max(share, 1.0) for share in shares(candidate))
 
     while (current := excess(design)) > 1:

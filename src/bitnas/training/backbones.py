@@ -15,6 +15,7 @@ from bitnas.space import Shape, Source
 from bitnas.space.pretrained.backbones import MEASURED_SIDE, Backbone
 
 LEVELS = 4
+_SMALLER_SIDE = 128
 _MOST_STAGES = 6  # A model with more intermediates than this lists its blocks.
 
 
@@ -67,7 +68,7 @@ def describe(model: str, source: Source, weights: str) -> Backbone:
 
     patch = getattr(getattr(whole, "patch_embed", None), "patch_size", (1,))[0]
     multiple = patch if token else 32 if _configuration(model).fixed_input_size else 16
-    side = MEASURED_SIDE // 2 // multiple * multiple
+    side = _SMALLER_SIDE // multiple * multiple
     smaller = _measure(create(model, Shape(3, side, side), None).eval(), side, taps, token)
     rows = [_measure(whole, MEASURED_SIDE, taps[: depth + 1], token) for depth in range(len(taps))]
     channels, parameters, flops = zip(*rows, strict=True)

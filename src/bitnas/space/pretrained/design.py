@@ -174,7 +174,8 @@ class PretrainedDesign(Headed):
         higher = [each for each in RESOLUTIONS if each > self.resolution]
         lower = [each for each in RESOLUTIONS if each < self.resolution]
         yield from (replace(self, resolution=each) for each in higher[:1])
-        yield replace(self, aspect="square" if self.aspect == "kept" else "kept")
+        listed = min(each for each in RESOLUTIONS if each >= self.resolution)  # if it was cut down
+        yield replace(self, resolution=listed, aspect="square" if self.aspect == "kept" else "kept")
         yield from (replace(self, resolution=each) for each in lower[-1:])
 
     def suited(self, signature: Signature) -> Self:

@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from huggingface_hub import hf_hub_download
+
+from bitnas.space import Signature
+from bitnas.space.pretrained import BACKBONES, PretrainedDesign
+from bitnas.training import loop
+from bitnas.training.backbones import describe
+from bitnas.training.export import to_onnx
+from bitnas.training.jobs import Fold, Job, Member
+from tests.support import draw_images
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+SMALLEST = BACKBONES[0]
+LABELS = np.arange(64) % 2
+IMAGES = draw_images(LABELS, size=24)[..., None]
+
+
+@pytest.fixture(scope="module")
+def weights():
+    torch.set_num_threads(1)
+    source = SMALLEST.source
+    return hf_hub_download(source.name, "model.safetensors", revision=source.revision)
+
+
+def test_the_table_says_what_the_model_measures(weights):
+    measured = describe(SMALLEST.model, SMALLEST.source, weights)
+    assert replace(measured, milliseconds_a_gigaflop=0) == replace(
+        SMALLEST, milliseconds_a_gigaflop=0
+    )
+
+
+def test_fine_tuning_starts_from_the_frozen_head_and_its_graph_agrees(weights):
+    design, signature = PretrainedDesign(SMALLEST, 64, tuning="last"), Signature.of(IMAGES.shape)
+    fold = Fold(np.arange(40), np.arange(40, 64))
+    job = Job(design, signature, LABELS, (fold,), epochs=0.5, seed=0, base=weights)
+    trained = loop.train(job, torch.tensor(IMAGES), torch.device("cpu"))
+    assert ((trained.logits > 0) == LABELS[40:]).mean() > 0.9  # after two steps
+    stages = {name.split(".")[2] for name in trained.weights if name.startswith("backbone.blocks")}
+    assert stages == {"2", "3", "4"}
+
+    graph = to_onnx([Member(design, trained.weights, base=weights)], signature, 1, 0)
+    (shipped,) = onnxruntime.InferenceSession(graph).run(None, {"image": IMAGES[40:]})
+    np.testing.assert_allclose(shipped, torch.tensor(trained.logits).sigmoid(), atol=1e-3)
