@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 import zipfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import combinations
 from pathlib import Path
 
@@ -27,6 +27,7 @@ TUNING = ("pneumonia_128", "trash", "marmot_table_patches", "marmot_formula_patc
 HELD_OUT = ("ants_bees", "skin_lesions", "cherry_leaves", "magnetic_tiles", "stenosis_antczak")
 MOST_IMAGES = 1_000
 PLANTED = 100
+SEED = 2
 
 
 def cropped(image, rng):
@@ -102,21 +103,25 @@ def pairs_in(groups):
 
 
 def planted(archives, state):
+    """Each round gives every image one copy, until each kind has had its number."""
     for archive in archives:
-        rng, files = random.Random(1), read(archive)
-        names = rng.sample(list(files), min(len(files), MOST_IMAGES))
-        files = {name: files[name] for name in names}
-        print(archive)
-        for title, alter in ALTERATIONS.items():
-            more = dict(files)
-            for name in names[:PLANTED]:
+        rng, files, found = random.Random(SEED), read(archive), Counter()
+        titles = list(ALTERATIONS) * PLANTED
+        while titles:
+            names = rng.sample(list(files), min(len(files), MOST_IMAGES))
+            kinds = dict(zip(names, titles, strict=False))
+            more, titles = {name: files[name] for name in names}, titles[len(kinds) :]
+            for name, title in kinds.items():
                 image = Image.open(io.BytesIO(files[name])).convert("RGB")
-                more[name, "copy"] = encoded(alter(image, rng), "JPEG", quality=rng.randint(75, 95))
+                copy = ALTERATIONS[title](image, rng)
+                more[name, "copy"] = encoded(copy, "JPEG", quality=rng.randint(75, 95))
                 if title.startswith("Windows"):
-                    more[name] = encoded(window(image, 0), "PNG")
+                    more[name] = encoded(window(image, 0), "PNG", compress_level=1)
             groups = groups_of(more, state)
-            found = sum(groups[name] == groups[name, "copy"] for name in names[:PLANTED])
-            print(f"  {title}: {found} of {PLANTED}", flush=True)
+            found.update(kinds[name] for name in kinds if groups[name] == groups[name, "copy"])
+        print(archive)
+        for title in ALTERATIONS:
+            print(f"  {title}: {found[title]} of {PLANTED}", flush=True)
 
 
 def same_subject(archive, names):
@@ -130,10 +135,11 @@ def same_subject(archive, names):
 
 def real(state):
     for archive in TUNING + HELD_OUT:
-        files = read(archive)
+        files, cpu = read(archive), time.process_time()
         tied, known = pairs_in(groups_of(files, state)), same_subject(archive, files)
+        print(f"{archive}: {time.process_time() - cpu:.1f} s CPU")
         others = {name for pair in tied - known for name in pair}
-        print(f"{archive}: {len(others)} of {len(files):,} images tied to one of no known group")
+        print(f"  {len(others)} of {len(files):,} images tied to one of no known group")
         if known:
             found, images = ({n for pair in pairs for n in pair} for pairs in (tied & known, known))
             print(f"  of one subject: {len(tied & known):,} of {len(known):,} pairs,", end=" ")

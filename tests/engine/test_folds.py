@@ -59,3 +59,12 @@ def test_a_rare_class_in_a_large_dataset_is_still_validated():
     images.labels = images.kinds = (np.arange(12_000) < 100).astype(np.uint8)
     (fold,) = plan_folds(images, DEFAULT, 0, most=1).trial
     assert images.labels[fold.validation].sum() == 25
+
+
+def test_each_merged_label_is_spread_over_the_folds():
+    images = part(200)
+    images.kinds = np.where(images.labels, 1 + np.arange(200) // 2 % 25, 0)
+    folds = plan_folds(images, DEFAULT, 0, most=99).trial
+    assert len(folds) == DEFAULT.folds == 4
+    for fold in folds:
+        assert np.bincount(images.kinds[fold.validation]).tolist() == [25] + [1] * 25

@@ -9,6 +9,7 @@ import PIL
 
 from bitnas.data.audit import Audit
 from bitnas.data.cache.store import Cache
+from bitnas.data.copies.search import COPIES_VERSION
 from bitnas.data.dataset import Dataset, Part
 from bitnas.data.labels.source import Source
 from bitnas.data.splits.holdout import Ledger
@@ -44,6 +45,7 @@ class PreparedCache:
             repr([*_ARRAYS, *_LISTS, *Audit.model_fields, *Dataset.__annotations__]),
             PIL.__version__,
             str(DECODING),
+            COPIES_VERSION,
         )
 
     def recall(self) -> Dataset | None:

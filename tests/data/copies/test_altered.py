@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
@@ -44,6 +45,14 @@ def test_each_altered_copy_is_tied_to_its_original_alone(data):
     assert sorted(found, key=lambda names: names[0][-6:]) == [
         [f"{LABELS[n % 2]}/{n:02}{end}" for end in (".png", "x.jpg")] for n in range(13)
     ]
+
+
+def test_the_rim_of_a_turned_page_does_not_pass_for_other_print(data):
+    for n in range(8):
+        page = photograph(n).point(lambda level: min(255, 4 * level - 250))
+        put(data / LABELS[n % 2] / f"{n}.png", page)
+        put(data / LABELS[n % 2] / f"{n}x.png", page.rotate(5 + 3 * n, Image.Resampling.BILINEAR))
+    assert group_sizes(data) == [2] * 8
 
 
 def test_overlapping_windows_of_a_scan_are_one_group(data):
@@ -98,6 +107,23 @@ def test_a_recorded_split_that_leaks_keeps_its_test_images(data):
     assert dropped == {leak.name for leak in today.audit.leaks} != set()
     again = prepare(data, DataSettings(), state=state, name="x", first_release=True)
     assert again.digest == old.digest
+
+
+def test_the_first_releases_view_of_deep_images_keeps_its_faults(data):
+    for n in range(10):
+        values = np.uint16(picture(n)) * 16
+        values[0, 0] = 65535 * (n == 0)
+        put(data / LABELS[n % 2] / f"{n}.png", encode(values))
+    colour = np.uint16(picture(10, mode="RGB")) * 16
+    put(data / "no/colour.png", cv2.imencode(".png", colour)[1].tobytes())
+    settings, state = DataSettings(test_fraction=0), data.parent / "state"
+    today, old = (
+        prepare(data, settings, state=state, name=None, first_release=view)
+        for view in (False, True)
+    )
+    assert today.preprocessing.value_range == (0, 4095)
+    # The digest that 0.1.0 gave, and so the key of its search.
+    assert old.digest == "b90fe71b335c408b9da65eb41d9014ef"
 
 
 def test_held_out_images_have_no_say_in_size_colour_or_range(data):

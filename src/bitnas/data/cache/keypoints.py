@@ -1,6 +1,6 @@
 """Spots that can be found again at any place, angle and scale, and the patches around them.
 
-This is SIFT's method in outline. OpenCV's own takes over twice as long, which would make it
+This is SIFT's method in outline. OpenCV's own takes three times as long, which would make it
 most of the cost of reading a dataset, and finds fewer copies of documents.
 """
 

@@ -1,13 +1,14 @@
 """Finds mirrored, turned, cropped, shifted and re-lit copies, and windows that overlap."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from bitnas.data.cache.sketch import Sketch
 from bitnas.data.copies.alignment import agreement
-from bitnas.data.copies.guesses import Keypoints, Layouts
+from bitnas.data.copies.guesses import Guess, Keypoints, Layouts
 from bitnas.threads import map_in_threads
 
 _BLOCK = 32
@@ -28,17 +29,19 @@ def altered_copies(sketches: dict[str, Sketch], start: int = 0) -> list[Link]:
     ids, pictures = list(sketches), list(sketches.values())
     if len(ids) <= max(start, 1):
         return []
-    methods: Sequence[Layouts | Keypoints] = Layouts(pictures), Keypoints(pictures)
+    blocks = [range(at, min(at + _BLOCK, len(ids))) for at in range(start, len(ids), _BLOCK)]
+    by_pair = defaultdict(list)
+    for method in Layouts(pictures), Keypoints(pictures):
+        for guess in chain.from_iterable(map_in_threads(method.guesses, blocks)):
+            by_pair[frozenset(guess[:2])].append(guess)
 
-    def links(block: range) -> Iterator[Link]:
-        found = set()
-        for query, other, warp in (guess for each in methods for guess in each.guesses(block)):
+    def link(guesses: list[Guess]) -> Link | None:
+        for query, other, find_warp in guesses:
             a, b = pictures[query], pictures[other]
-            if (query, other) not in found and (fit := agreement(a, b, warp)).is_copy:
-                found.add((query, other))
+            if (warp := find_warp()) is not None and (fit := agreement(a, b, warp)).is_copy:
                 centre, other_centre = (np.array(each.grey.shape[::-1]) / 2 for each in (a, b))
                 moved = np.abs(warp @ [*centre, 1] - other_centre) / (2 * other_centre)
-                yield Link(ids[query], ids[other], 1 - fit.correlation, bool(moved.max() < _STILL))
+                return Link(ids[query], ids[other], 1 - fit.correlation, bool(moved.max() < _STILL))
+        return None
 
-    blocks = [range(at, min(at + _BLOCK, len(ids))) for at in range(start, len(ids), _BLOCK)]
-    return [link for some in map_in_threads(lambda b: list(links(b)), blocks) for link in some]
+    return list(filter(None, map_in_threads(link, list(by_pair.values()))))

@@ -14,7 +14,7 @@ from bitnas.data.copies.scenes import without_scenes
 from bitnas.data.sources.samples import Sample, fold
 from bitnas.storage import digest
 
-_VERSION = "2"  # Raise this whenever the search changes its results.
+COPIES_VERSION = "3"  # Raise this whenever the search changes its results.
 _AUGMENTED = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{16,}\.\w+$")  # as Roboflow names its exports
 
 
@@ -63,7 +63,7 @@ def _search(
     training: list[Decoded], test: list[Decoded], cache: Cache
 ) -> tuple[list[tuple[str, str]], list[Link]]:
     sides = (" ".join(image.picture_key for image in side) for side in (training, test))
-    key = "copies:" + digest(_VERSION, *sides)
+    key = "copies:" + digest(COPIES_VERSION, *sides)
     if not (record := cache.get([key]).get(key)):
         with one_thread_each():
             resaved, crowded = resaved_copies(training, test, cache)
