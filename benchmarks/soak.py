@@ -5,6 +5,7 @@
 Each search is killed and resumed until it ends, and must then have given the very model of an
 unbroken search. Every step gets an equal share of the kills, each at a random moment of it. The
 options are those of `bitnas.search`. A stopped soak goes on after its last whole search.
+Searches take turns at the two families, since one extracts features and the other has finals.
 
 A search is a fork of this process, and its workers are forks of one that has imported torch.
 Otherwise nine tenths of the time would go on imports.
@@ -42,9 +43,9 @@ from bitnas.workers.worker import Worker
 from tests.searches import check_whole, finished_trials, wait_until
 from tests.support import write_class_folders
 
-OPTIONS = {"name": "soak", "trials": 12, "epochs": 1, "workers": 1, "device": "cpu"}
-OPTIONS |= {"pretrained": BACKBONES[0].model, "seed": 1}
-KILLS_A_STEP = 4  # in one search, at most
+OPTIONS = {"name": "soak", "trials": 12, "epochs": 1, "workers": 1, "device": "cpu", "seed": 1}
+FAMILIES = ({"pretrained": BACKBONES[0].model}, {"pretrained": "none"})
+KILLS_A_STEP = 5  # in one search, at most
 FORK = multiprocessing.get_context("fork")
 
 
@@ -69,6 +70,9 @@ class Forked:
             self._process.join()
             assert self._process.exitcode in (0, -9), "see the traceback above"
 
+    def is_silent_for(self, seconds):
+        return not self._messages.poll(seconds)
+
     def kill(self):
         self._process.kill()
         self._process.join()
@@ -91,11 +95,9 @@ class Announcing(Observer):
 
 
 class Soak:
-    def __init__(self, scratch, options):
-        self._data = write_class_folders(scratch / "data", per_class=40, size=12)
+    def __init__(self, scratch, data, options, parent_of_workers):
+        self._data, self._parent_of_workers = data, parent_of_workers
         self._scratch, self._settings = scratch, SearchSettings.parse(**options)
-        self._parent_of_workers = _share_one_launcher()
-        gc.freeze()
         project = self.new_project()
         starts = [*self._search(project), ("", time.monotonic())]
         self.seconds = Counter()
@@ -107,12 +109,18 @@ class Soak:
     def new_project(self):
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
-    def kill_in(self, step, project, rng):
-        """The step in which the kill really fell, or None if the search ended first."""
+    def kill_in(self, steps, project, rng):
+        """Kill it in one of `steps`. Returns where the kill fell, or None if it ended first."""
         before, search = finished_trials(project, "soak"), self._search(project)
-        if not any(begun == step for begun, _ in search):
+        for step, _ in search:
+            if step in steps:
+                is_hit = search.is_silent_for(rng.uniform(0, self.seconds[step]))
+                # A step's length changes with the load, and with what earlier runs left to do.
+                self.seconds[step] *= 1.1 if is_hit else 0.7
+                if is_hit:
+                    break
+        else:
             return None
-        time.sleep(rng.uniform(0, self.seconds[step]))
         was_running = search.kill()
         fell_in = [step, *(begun for begun, _ in search)][-1]
         wait_until(lambda: not self._parent_of_workers.children())
@@ -179,16 +187,17 @@ def main():
     kills = tally["kills"] = Counter(tally["kills"])
 
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        soak = Soak(Path(scratch), options)
-        share = math.ceil(arguments.kills / len(soak.seconds))
-        while any(kills[step] < share for step in soak.seconds):
+        data = write_class_folders(Path(scratch, "data"), per_class=40, size=12)
+        parent_of_workers = _share_one_launcher()
+        gc.freeze()
+        soaks = [Soak(scratch, data, family | options, parent_of_workers) for family in FAMILIES]
+        share = math.ceil(arguments.kills / len({step for soak in soaks for step in soak.seconds}))
+        while wanted := [soak for soak in soaks if any(kills[s] < share for s in soak.seconds)]:
+            soak = wanted[tally["searches"] % len(wanted)]
             project, rng = soak.new_project(), random.Random(tally["searches"])
-            ahead = [step for step in soak.seconds for _ in range(KILLS_A_STEP)]
-            while due := [step for step in ahead if kills[step] < share]:
-                if not (fell_in := soak.kill_in(due[0], project, rng)):
-                    break
-                kills[fell_in] += 1
-                ahead = ahead[max(ahead.index(due[0]), _place(ahead, fell_in)) + 1 :]
+            most = {step: min(share, kills[step] + KILLS_A_STEP) for step in soak.seconds}
+            while step := soak.kill_in([s for s in most if kills[s] < most[s]], project, rng):
+                kills[step] += 1
             if difference := soak.finish(project):
                 tally["differing"] += 1
                 print(f"The next search ended with {difference}.")
@@ -198,10 +207,6 @@ def main():
     print(f"{kills.total()} kills of {tally['searches']} searches lost nothing.")
     if tally["differing"]:
         sys.exit(f"{tally['differing']} of them ended otherwise than an unbroken search.")
-
-
-def _place(steps, step):
-    return steps.index(step) if step in steps else 0
 
 
 if __name__ == "__main__":
