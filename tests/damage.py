@@ -8,7 +8,9 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 import bitnas
+from bitnas.coordinator.explanation import explain
 from bitnas.coordinator.search import run_search
+from bitnas.coordinator.threshold import set_threshold
 from bitnas.engine.progress import Observer
 from bitnas.settings import SearchSettings
 
@@ -28,15 +30,25 @@ class _StoppingBeforeTheTest(Observer):
             raise KeyboardInterrupt
 
 
-def _resume(data):
-    result = bitnas.search(data, trials=3, **OPTIONS)
+def _resume(data, options):
+    result = bitnas.search(data, trials=3, **options)
     return result.trials, result.test, bitnas.load(f"frail/{result.version}").graph
 
 
+def _explain(data, _):
+    (drawn,) = explain("frail/1", [min(data.glob("*/*"))], None, None, print)
+    return drawn.file.read_bytes()
+
+
 READING = {
-    "search again": lambda data: bitnas.search(data, trials=2, **OPTIONS).test,
-    "predict": lambda data: [each.probability for each in bitnas.load("frail/1").predict(data)],
-    "evaluate": lambda data: bitnas.evaluate("frail/1", data).as_json(),
+    "search again": lambda data, options: bitnas.search(data, trials=2, **options).test,
+    "predict": lambda data, _: [each.probability for each in bitnas.load("frail/1").predict(data)],
+    "evaluate": lambda data, _: bitnas.evaluate("frail/1", data).as_json(),
+}
+EXAMINING = {
+    "review": lambda data, _: bitnas.review("frail/1", data).suspects,
+    "explain": _explain,
+    "threshold": lambda *_: set_threshold("frail/1", 0.5).target,
 }
 RESUMING = {"resume": _resume}
 
@@ -44,14 +56,15 @@ RESUMING = {"resume": _resume}
 class Project:
     """A finished search, and its extension, stopped when all the training is done."""
 
-    def __init__(self, scratch, data):
+    def __init__(self, scratch, data, **options):
         self._scratch, self._data, self._copies = scratch, data, 0
+        self._options = options = OPTIONS | options
         self._original = scratch / "original"
         self._original.mkdir()
         self._expected = {}
         with chdir(self._original), suppress(KeyboardInterrupt):
-            bitnas.search(data, trials=2, **OPTIONS)
-            run_search(data, SearchSettings(trials=3, **OPTIONS), _StoppingBeforeTheTest(), 0)
+            bitnas.search(data, trials=2, **options)
+            run_search(data, SearchSettings(trials=3, **options), _StoppingBeforeTheTest(), 0)
         stored = (file for file in self._original.rglob("*") if file.is_file())
         # Empty files are locks. A model's code is for MLflow's own loader.
         self.files = sorted(
@@ -64,14 +77,15 @@ class Project:
         """Each command gives its usual result, or names a damaged file. Returns those that fail."""
         for name in commands.keys() - self._expected.keys():
             with chdir(self._copy()):
-                self._expected[name] = commands[name](self._data)
+                self._expected[name] = commands[name](self._data, self._options)
         refusals = {}
         with chdir(self._copy()):
             for file in files:
                 damage(file)
             for name, command in commands.items():
                 try:
-                    assert command(self._data) == self._expected[name], (name, files)
+                    result = command(self._data, self._options)
+                    assert result == self._expected[name], (name, files)
                 except bitnas.BitnasError as error:
                     refusals[name] = str(error)
                     assert any(file.name in str(error) for file in files), (name, files, error)

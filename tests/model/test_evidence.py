@@ -71,5 +71,5 @@ def test_out_of_fold_predictions_are_stored_whole_or_without_names():
     np.testing.assert_equal(vars(OutOfFold.parse(stored.to_bytes(), "x")), vars(stored))
     registered = OutOfFold.parse(stored.anonymous().to_bytes(), "x")
     assert (registered.names, registered.source, registered.image_ids) == ([], "", ["1", "2"])
-    with pytest.raises(UserError, match="parts/1 are damaged"):
+    with pytest.raises(UserError, match="parts/1 is missing or damaged"):
         OutOfFold.parse(stored.to_bytes()[:-40], "parts/1")

@@ -131,13 +131,15 @@ def evaluate_model(model: str, data: Data, settings: DataSettings) -> Scored:
 
 def out_of_fold_of(model: str) -> OutOfFold:
     """A version's out-of-fold predictions. They have names in the project that made them."""
-    if not (registered := version_file(model, OUT_OF_FOLD_FILE)):
+    if (registered := version_file(model, OUT_OF_FOLD_FILE)) is None:
         raise UserError(
-            f"{model} has no out-of-fold predictions: it is an exported file, or from bitnas 0.1. "
-            "Give a version that a search has registered since."
+            f"{model} has no out-of-fold predictions: it is an exported file, is from bitnas 0.1, "
+            f"or has lost its {OUT_OF_FOLD_FILE}. Search again, and give the new version."
         )
-    named = named_copy(state_folder(), registered)
-    return OutOfFold.parse(named.read_bytes() if named.is_file() else registered, model)
+    if (named := named_copy(state_folder(), registered)).is_file():
+        fix = "Delete it. `bitnas review` then needs --data."
+        return OutOfFold.parse(named.read_bytes(), str(named), fix)
+    return OutOfFold.parse(registered, f"{model}'s {OUT_OF_FOLD_FILE}")
 
 
 def read_for(

@@ -48,10 +48,10 @@ def explain(
     title = title_of(model)
     classifier = load_to_run(title)
     name, version = classifier.name, classifier.version
-    if not (weights := version_file(title, WEIGHTS_FILE)):
+    if (weights := version_file(title, WEIGHTS_FILE)) is None:
         registered = f"{name}/{version}" if name else "NAME/3"
         raise UserError(
-            f"{model} holds only the graph that predicts, and heat maps need the networks. "
+            f"{model} holds only the graph that predicts, and heat maps need {WEIGHTS_FILE}. "
             f"Give the registered version, {registered}, in the project that made it."
         )
     member = first_member(weights, title)

@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from bitnas.errors import UserError
+from bitnas.errors import DamagedFile, UserError
 from bitnas.storage import digest
 
 OUT_OF_FOLD_FILE = "out_of_fold.npz"
@@ -51,8 +51,8 @@ class OutOfFold:
         return buffer.getvalue()
 
     @classmethod
-    def parse(cls, content: bytes, title: str) -> Self:
-        """`title` names the file or its model in a message."""
+    def parse(cls, content: bytes, title: str, fix: str = "Restore it, or search again.") -> Self:
+        """`title` names the file in a message, and `fix` says what to do about damage."""
         try:
             with np.load(BytesIO(content), allow_pickle=False) as file:
                 if file["format"] > FORMAT_VERSION:
@@ -60,4 +60,4 @@ class OutOfFold:
                 texts = {key: file[key].tolist() for key in (*_TEXTS, *_PRIVATE) if key in file}
                 return cls(**texts, **{key: file[key] for key in _NUMBERS})
         except (BadZipFile, EOFError, KeyError, TypeError, ValueError):
-            raise UserError(f"The out-of-fold predictions of {title} are damaged.") from None
+            raise DamagedFile(title, fix) from None
