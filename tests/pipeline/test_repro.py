@@ -76,6 +76,9 @@ def test_dvc_shows_the_score_that_mlflow_holds_and_draws_the_plots(project):
         shown = repo.metrics.show()[""]["data"]
     for name in ("test_f1", "test_auc", "test_f1_low"):
         assert shown["results/scans/metrics.json"]["data"][name] == pytest.approx(logged[name])
+    digest = champion.tags["data_digest"]
+    assert shown["results/scans/metrics.json"]["data"]["data_digest"] == digest
+    assert shown["results/scans/data.json"]["data"]["digest"] == digest
     dvc("plots", "show", cwd=project)
     page = (project / "dvc_plots" / "index.html").read_text()
     for title in ("best validation F1", "test split", "ROC", "precision and recall"):

@@ -16,6 +16,7 @@ from PIL import Image
 import bitnas
 from bitnas.errors import BitnasError, UserError
 from bitnas.tracking.database import path_of_file_uri
+from bitnas.tracking.judged import versions_judged
 from bitnas.tracking.loading import load_with_provenance
 from bitnas.tracking.origin import Origin
 from bitnas.tracking.registry import Registered
@@ -115,8 +116,9 @@ def test_lost_files_come_back_only_under_their_own_number(project):
     shutil.rmtree(project / "mlruns/artifacts")
     for _ in range(2):
         assert add_version(run, threshold=0.75) == Registered(2, champion=True)
-    with pytest.raises(UserError, match="files are gone"):
+    with pytest.raises(UserError, match=r"files are gone.*`bitnas versions xray/1`"):
         bitnas.load("xray/1")
+    assert versions_judged("xray", [1, 2], ["an image"]) == 1  # The second had no test split.
 
 
 def test_versions_are_listed_whichever_release_made_them(project, capsys):

@@ -188,7 +188,7 @@ def test_a_run_deleted_during_the_search_stops_it_and_the_rerun_works():
 def test_the_commit_is_recorded_with_whether_the_folder_differs_from_it(project):
     git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
     subprocess.run([*git, "init", "-q"], check=True)
-    assert open_run().git_commit is None
+    assert open_run().described_commit == "none"
     subprocess.run([*git, "commit", "-qm", "Start", "--allow-empty"], check=True)
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     (project / "dvc.lock").touch()
@@ -200,9 +200,10 @@ def test_the_commit_is_recorded_with_whether_the_folder_differs_from_it(project)
     subprocess.run([*git, "add", "data.dvc"], check=True)
     subprocess.run([*git, "commit", "-qm", "Add data"], check=True)
     assert open_run().tags["git_dirty"] == "false"
-    assert commit_with(DATA.dvc_hash) == open_run().git_commit != commit
+    assert commit_with(DATA.dvc_hash) == open_run().described_commit != commit
     (project / "params.yaml").touch()
-    assert open_run().tags["git_dirty"] == "true"
+    assert (run := open_run()).tags["git_dirty"] == "true"
+    assert run.described_commit == f"{run.tags['git_commit']}, with uncommitted changes"
 
 
 def test_the_next_search_ends_a_killed_one_and_leaves_a_live_one():

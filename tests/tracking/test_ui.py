@@ -15,6 +15,7 @@ from tests.support import BITNAS
 from tests.tracking.tools import add_version, open_run, run_here, trial
 
 CHROMIUM = shutil.which("chromium")
+WINDOW = {"width": 1440, "height": 720}  # of a laptop
 STORED_VIEW = 'MLflowLocalStorage-1.1-ExperimentPage-["2"]-ReactComponentState'
 OLD_PINS = json.dumps({"runsPinned": ["an old pin"], "selectedColumns": ["metrics.`f1`"]})
 
@@ -33,7 +34,7 @@ def ui(tmp_path_factory):
             for number in range(4) if key == "third" else (5, 8):
                 record = trial(number)
                 record.params |= {"bits": f"1{number:040b}"}
-                record.metrics = {"auc": 0.5, **record.metrics}
+                record.metrics = {"auc": 0.5, "latency_ms": 31.5, **record.metrics}
                 run.log_trial(record)
             (report := old / "report.html").write_text(f"<h1>The {key} report</h1>")
             run.log_file(report)
@@ -70,7 +71,7 @@ def test_the_ui_opens_on_the_latest_search_with_its_winner_first(ui):
     _, url = ui
     hosts = set()
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(viewport=WINDOW)
         page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
         page.set_default_timeout(40_000)
         page.add_init_script(f"localStorage[{STORED_VIEW!r}] ??= {OLD_PINS!r}")
@@ -80,8 +81,9 @@ def test_the_ui_opens_on_the_latest_search_with_its_winner_first(ui):
             link = page.locator(f'[row-index="{row}"]').get_by_role("link", name=name)
             ids.append(link.get_attribute("href").rpartition("/")[2])
         expect(page.locator('[row-index="5"]')).to_have_count(0)
-        expect(page.locator('[row-index="1"]').get_by_text("winner")).to_be_visible()
+        expect(page.locator('[row-index="1"]').get_by_text("winner")).to_be_in_viewport()
         expect(page.locator('[row-index="3"]').get_by_text("0.74")).to_be_visible()
+        expect(page.locator('[row-index="3"]').get_by_text("31.5")).to_be_visible()
         expect(page.locator("[data-assistant-ui]:visible")).to_have_count(0)
         assert "an old pin" not in page.evaluate(f"localStorage[{STORED_VIEW!r}]")
 

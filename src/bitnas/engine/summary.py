@@ -123,7 +123,7 @@ class Summariser:
             "Seed": str(self.settings.seed),
             "Dataset digest": self.run.data.digest,
             "DVC hash": self.run.data.dvc_hash,
-            "Git commit": self.run.git_commit or "none",
+            "Git commit": self.run.described_commit,
             "MLflow run": self.run.run_id,
             "Versions": ", ".join(f"{name} {installed_version(name)}" for name in _LIBRARIES),
         }

@@ -36,6 +36,7 @@ class SearchRecord:
     test_labels: list[int]
     test_probabilities: list[float] | list[list[float]]  # with more than two classes, of each
     test_groups: list[int]
+    data_digest: str | None = None  # the version's; 0.1.0 wrote none
 
     def save(self, name: str) -> None:
         write_json(results_folder(name) / _RECORD_FILE, {"format": FORMAT_VERSION, **asdict(self)})

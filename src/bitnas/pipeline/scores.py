@@ -16,7 +16,9 @@ _MOST_POINTS = 2000
 
 def write_scores(record: SearchRecord, folder: Path) -> list[str]:
     """Write the metrics and the plots' data, and return the scores in words."""
-    metrics: dict[str, float] = {"trials": record.trials, "parameters": record.parameters}
+    metrics: dict[str, object] = {"trials": record.trials, "parameters": record.parameters}
+    if record.data_digest:
+        metrics["data_digest"] = record.data_digest
     lines = ["There is no test split, so there is no test score."]
     labels, probabilities = np.array(record.test_labels, int), np.array(record.test_probabilities)
     task = Task(tuple(record.classes))

@@ -80,6 +80,7 @@ def _require_split_record(name: str) -> None:
 def search(name: str, observer: Observer) -> list[str]:
     started = time.monotonic() - time.process_time()
     from bitnas.coordinator.search import run_search
+    from bitnas.tracking.listing import list_versions
     from bitnas.tracking.loading import load_with_provenance
 
     params = dataset_params(name)
@@ -100,6 +101,7 @@ def search(name: str, observer: Observer) -> list[str]:
         test_labels=model.provenance.test_labels.tolist(),
         test_probabilities=model.provenance.test_probabilities.tolist(),
         test_groups=model.provenance.test_groups.tolist(),
+        data_digest=list_versions(params.name, result.version)[0].data_digest,
     ).save(name)
     return [f"Registered {model.title}. Its report is {folder / 'report.html'}."]
 

@@ -54,6 +54,9 @@ WORDS = {
     "Bit": "A design is written as a row of 0s and 1s. A few bits spell each of its choices.",
     "Generation": "A batch of trials. After each, the sampler BUMDA makes the bits of the better "
     "designs more likely.",
+    "Pretrained, backbone": "A network that has already learned from many other images. Its "
+    "levels see ever larger patterns, and a small new head reads them. A frozen level is used as "
+    "it came; a fine-tuned one goes on learning from your images.",
     "Ensemble": "Several networks whose answers are averaged, which steadies them.",
     "Parameters, FLOPs": "The numbers that a network learns, which set its file's size; and the "
     "arithmetic that it does for one image.",

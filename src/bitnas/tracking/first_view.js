@@ -12,10 +12,13 @@ function firstView({ route, experiment, search }) {
 
   const key = `MLflowLocalStorage-1.1-ExperimentPage-["${experiment}"]-ReactComponentState`;
   const view = JSON.parse(localStorage[key] ?? "{}");
-  const metrics = ["f1", "test_f1", "parameters"].map((name) => `metrics.\`${name}\``);
-  const tags = ["shipped", "family", "outcome"].map((name) => `tags.\`${name}\``);
+  const metrics = ["f1", "test_f1", "parameters", "latency_ms"];
+  const tags = ["shipped", "outcome"];
+  const columns = Object.entries({ metrics, params: ["backbone"], tags }).flatMap(([kind, names]) =>
+    names.map((name) => `${kind}.\`${name}\``),
+  );
   if (!earlier.search || !view.selectedColumns) {
-    view.selectedColumns = [...new Set([...(view.selectedColumns ?? []), ...metrics, ...tags])];
+    view.selectedColumns = [...new Set([...(view.selectedColumns ?? []), ...columns])];
   }
   view.runsExpanded = { ...view.runsExpanded, [search]: true };
   view.runsPinned = [search]; // It has no f1 of its own, so it would sort below its trials.

@@ -11,12 +11,12 @@ def versions_judged(name: str, numbers: Iterable[int], test_image_ids: Sequence[
     """A test split grows with the data, so it is the same one if half of the smaller is shared."""
     ours, count = set(test_image_ids), 0
     for number in numbers:
-        if record := version_file(f"{name}/{number}", PROVENANCE_FILE):
-            try:
-                theirs = set(Provenance.parse(record, f"{name}/{number}").test_image_ids)
-            except DamagedFile:  # One old version must not stop the next.
-                theirs = ours
-            count += 2 * len(ours & theirs) >= min(len(ours), len(theirs)) > 0
+        record = version_file(f"{name}/{number}", PROVENANCE_FILE) or b""
+        try:
+            theirs = set(Provenance.parse(record, f"{name}/{number}").test_image_ids)
+        except DamagedFile:  # Losing a version's record does not undo its look at the split.
+            theirs = ours
+        count += 2 * len(ours & theirs) >= min(len(ours), len(theirs)) > 0
     return count
 
 

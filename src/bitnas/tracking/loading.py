@@ -127,7 +127,9 @@ def _located(model: str) -> Iterator[tuple[str, Path]]:
         if isinstance(location, str):
             location = _download(title, location, stack.enter_context(TemporaryDirectory()))
         if not location.is_file():
-            raise UserError(f"{title} is not a bitnas model, or its files are gone: no {location}.")
+            problem = f"{title} is not a bitnas model, or its files are gone: no {location}."
+            fix = f" Its search rebuilds it: `bitnas versions {title}` prints the command."
+            raise UserError(problem + (fix if _REGISTERED.fullmatch(title) else ""))
         yield title, location
 
 

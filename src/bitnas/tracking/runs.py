@@ -32,7 +32,6 @@ class SearchRun(Origin):
     def __init__(self, origin: Origin, run: Run, data: DataRecord, alive: BaseFileLock) -> None:
         super().__init__(**vars(origin))
         self.data = data
-        self.git_commit = self.tags.get("git_commit")
         self._info = run.info
         self._alive = alive
         self._trials = TrialWriter(self.store, run, data.tags())
@@ -92,6 +91,11 @@ class SearchRun(Origin):
             opened.end("FAILED")
             raise
         return opened
+
+    @property
+    def described_commit(self) -> str:
+        changes = ", with uncommitted changes" if self.tags.get("git_dirty") == "true" else ""
+        return self.tags.get("git_commit", "none") + changes
 
     @property
     def backlog_seconds(self) -> float:
