@@ -7,6 +7,7 @@ import socket
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 import bitnas
 from bitnas.engine.dispatch import Dispatcher
@@ -15,6 +16,7 @@ from bitnas.space.pretrained import BACKBONES
 from bitnas.training.jobs import Extraction
 from tests.searches import all_runs, finished_trials, local_client
 from tests.support import draw_images, run_bitnas, write_class_folders
+from tests.tracking.tools import run_here
 
 SMALLEST = BACKBONES[0]
 
@@ -94,18 +96,23 @@ def test_a_file_of_weights_gives_three_classes_a_column_each(project, search):
 
     source = SMALLEST.source
     weights = hf_hub_download(source.name, "model.safetensors", revision=source.revision)
-    shutil.copy(weights, project / "mine.safetensors")
+    (project / "own").mkdir()
+    shutil.copy(weights, project / "own/mine.safetensors")
     with pytest.raises(bitnas.UserError, match="mine: timm has no such model"):
-        search(pretrained="mine.safetensors")
-    (project / "config.json").write_text(json.dumps({"architecture": "mobilenetv4_conv_small"}))
+        search(pretrained="own/mine.safetensors")
+    (project / "own/config.json").write_text(json.dumps({"architecture": "mobilenetv4_conv_small"}))
 
     rng, labels = np.random.default_rng(0), np.arange(45) % 3
     images = rng.integers(0, 120, (45, 24, 24, 3), np.uint8)
     images[np.arange(45), 4:20, 4:20, labels] += 130
     np.savez(project / "colours.npz", images=images, labels=labels)
-    result = search("colours.npz", pretrained="mine.safetensors", trials=1)
+    result = search("colours.npz", pretrained="own/mine.safetensors", trials=1)
     assert (result.design.source.name, result.test["test_f1"]) == ("mine.safetensors", 1.0)
     assert bitnas.load(result.model).predict_proba(list(images[:3])).argmax(1).tolist() == [0, 1, 2]
+    Image.fromarray(images[0]).save("red.png")
+    assert run_here("explain", result.model, "red.png") == 0
+    (project / "own").rename("moved")
+    assert run_here("explain", result.model, "red.png") == 2
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from tests.tracking.tools import add_version, open_run, run_here
 MARKUP = '<img src=x onerror="alert(1)">'
 # Each of these would be run, dropped or cut in two if it were written plainly.
 CLASSES = ("=1+1", "NA", "cat", "cat and dog", "dog", MARKUP)
-STEMS = ("-a,b", '"q";', "<!--<script>", "é 猫", "x'y", "plain")
+STEMS = ("-a,b", '"q";', "<!--<script>", "é 猫", "x'y", "\u200eshot")
 
 
 def read(data, **options):

@@ -21,7 +21,7 @@ def explain(
         Option(metavar="FOLDER", help="For the pictures. [default: in mlruns/heat_maps]"),
     ] = None,
     pretrained: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own weights, as given to the search.")
+        Path | None, Option(metavar="FILE", help="The search's own weights, if they moved.")
     ] = None,
 ) -> None:
     """Draw heat maps of the evidence. Prints CSV: image, label, probability, heat_map."""

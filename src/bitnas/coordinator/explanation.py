@@ -1,5 +1,6 @@
 """Draws where in an image a version's network found the evidence for its answer."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from bitnas.coordinator.evaluation import out_of_fold_of
 from bitnas.engine.ensemble import first_member
 from bitnas.engine.weights import weights_of
 from bitnas.errors import UserError
@@ -56,7 +58,8 @@ def explain(
         )
     member = first_member(weights, title)
     if source := member.design.source:
-        member = replace(member, base=str(weights_of(source, pretrained, say)))
+        base = weights_of(source, pretrained or _searched_weights(title), say)
+        member = replace(member, base=str(base))
     folder = folder or state_folder() / "heat_maps" / (f"{name}-{version}" if name else "model")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -69,6 +72,13 @@ def explain(
     shape = 1, rule.height, rule.width, rule.channels
     attention = attention_of(member, Signature.of(shape, classifier.card.task.outputs))
     return (_explain(each, classifier, attention, folder) for each in named_inputs(inputs))
+
+
+def _searched_weights(title: str) -> Path | None:
+    """The file that the search was given, if it is still there."""
+    options = json.loads(out_of_fold_of(title).reading or "{}").get("options", {})
+    given = Path(options.get("pretrained", "auto"))
+    return given if given.exists() else None
 
 
 def _explain(source: NamedInput, model: Classifier, attention: Attention, into: Path) -> Explained:

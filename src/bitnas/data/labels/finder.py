@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from bitnas.data.sources.files import IMAGE_SUFFIXES, ImageFile
 from bitnas.data.sources.samples import fold, shared_depth
+from bitnas.data.sources.sheets import clean_cell
 
 Folders = tuple[str, ...]
 
@@ -21,7 +22,8 @@ class Finder:
         self.example = images[0].name
         self._exact = {image.name: image for image in images}
         self._by_file_name: dict[str, list[tuple[Folders, ImageFile]]] = defaultdict(list)
-        paths = [fold(image.name).split("/") for image in images]
+        # Cells have lost their invisible marks, which some systems put in files' names.
+        paths = [fold(clean_cell(image.name)).split("/") for image in images]
         self._wrapping = shared_depth([path[:-1] for path in paths])
         for (*folders, name), image in zip(paths, images, strict=True):
             stem = name.rsplit(".", 1)[0]
