@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from base64 import b64decode
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -94,7 +95,7 @@ def test_the_page_states_the_scores_and_counts_it_was_given():
 
     f1 = summary.evaluation.metrics["f1"]
     assert f"F1 0.837 on 100 test images 95% interval {f1.low:.3f} to {f1.high:.3f}" in text
-    assert "would score F1 0.571" in text
+    assert "would score F1 0.571. The model answers cracked when the probability" in text
     assert "is sound 50 cleared (83.3%) 10 false alarms" in text
     assert "is cracked 4 missed (10.0%) 36 found" in text
     assert "made 14 mistakes" in text
@@ -198,6 +199,15 @@ def test_every_member_is_listed_with_its_weights_and_no_field_that_the_drawing_c
     assert "where 1 is usual" in model
     assert not re.search(r"filters \d|resolution \d", model)
     assert "validated the model on 115 of them" in text
+
+
+def test_one_network_has_one_latency_and_members_have_their_estimates():
+    summary = replace(make_summary(), latency_ms=33.1)
+    for network in summary.networks:
+        network.trial.latency_ms = 5.95
+    assert words(render_report(summary)).count("an estimated 5.95 ms") == 2
+    text = words(render_report(replace(summary, networks=summary.networks[:1])))
+    assert "33.1 ms" in text and "an estimated" not in text
 
 
 def test_each_kind_of_defect_has_a_row():
