@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shlex
 import signal
 import sys
 
@@ -20,23 +21,21 @@ from tests.searches import (
     local_client,
 )
 from tests.servers import MlflowServer
-from tests.support import free_port, run_bitnas
+from tests.support import free_port
+from tests.tracking.tools import run_here
 
-SEARCH = (
-    "search",
-    "data",
-    "--pretrained",
-    "none",
-    "--trials",
-    8,
-    "--epochs",
-    3,
-    "--workers",
-    1,
-    "--json",
-)
+SEARCH = shlex.split("search data --pretrained none --trials 8 --epochs 3 --workers 1 --json")
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
+
+
+@pytest.fixture(autouse=True)
+def _own_signal_handlers():
+    """A search that is run in this process replaces them."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 def has_finished(project, count):
@@ -66,19 +65,8 @@ def test_kill_9_in_every_phase_changes_nothing(project, search):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_the_search_and_keeps_the_time_that_was_left(project, stop):
-    endless = (
-        "search",
-        "data",
-        "--pretrained",
-        "none",
-        "--time",
-        "1h",
-        "--epochs",
-        2,
-        "--workers",
-        1,
-    )
+def test_a_signal_stops_the_search_and_keeps_the_time_that_was_left(project, search, capsys, stop):
+    endless = shlex.split("search data --pretrained none --time 1h --epochs 2 --workers 1")
     with Running(*endless, cwd=project, start_new_session=True) as run:
         run.wait_until(has_finished(project, 1))
         workers = run.workers()
@@ -93,47 +81,45 @@ def test_a_signal_stops_the_search_and_keeps_the_time_that_was_left(project, sto
     assert state["spent"] > 0
     state_file.write_text(json.dumps(state | {"spent": 3599}))
     before = finished_trials(project, "data")
-    assert "Resuming" in run_bitnas(*endless, cwd=project).stderr
+    assert run_here(*endless) == 0
+    assert "Resuming" in capsys.readouterr().err
     after = finished_trials(project, "data")
     assert after[: len(before)] == before
     assert len(after) <= len(before) + 1
     check_whole(project, "data", trials=len(after))
 
 
-def test_a_killed_worker_costs_only_its_trial(project):
+def test_a_killed_worker_costs_only_its_trial_and_a_full_disk_stops_clearly(project, search):
+    def errors():
+        return [trial["error"] for trial in finished_trials(project, "data")]
+
     with Running(*SEARCH, cwd=project) as run:
         run.wait_until(has_finished(project, 1))
-        worker = run.workers()[-1]  # after the process that it was forked from
-        worker.kill()
-        run.finish()
-    check_whole(project, "data", trials=8)
-    (error,) = filter(None, (trial["error"] for trial in finished_trials(project, "data")))
-    assert "worker process died" in error
-
-
-def test_a_full_disk_stops_the_search_clearly(project, search):
-    with Running(*SEARCH, cwd=project) as run:
-        run.wait_until(has_finished(project, 2))
+        run.workers()[-1].kill()  # after the process that it was forked from
+        run.wait_until(lambda: any(errors()[:-1]))  # Its successor has finished a trial.
         # From here on no file can grow, as on a full disk.
         run.process.rlimit(resource.RLIMIT_FSIZE, (100, 100))
         run.finish(expect=1)
     assert "the disk is full" in run.messages
     search(trials=8, epochs=3)
     check_whole(project, "data", trials=8)
+    (error,) = filter(None, errors())
+    assert "worker process died" in error
 
 
-def test_two_searches_share_a_folder_with_the_ui_but_one_search_runs_once(project):
+def test_two_searches_share_a_folder_with_the_ui_but_one_search_runs_once(project, search, capsys):
     port = free_port()
     with (
         Running("ui", "--port", port, cwd=project) as ui,
         Running(*SEARCH, cwd=project) as first,
-        Running(*SEARCH, "--name", "other", cwd=project) as second,
     ):
         first.wait_for("Searching")
         first.process.suspend()
-        assert "already running" in run_bitnas(*SEARCH, cwd=project, expect=2).stderr
+        assert run_here(*SEARCH) == 2
+        assert "already running" in capsys.readouterr().err
         first.process.resume()
-        assert first.finish()["test"] == second.finish()["test"]
+        assert run_here(*SEARCH, "--name", "other") == 0
+        assert first.finish()["test"] == json.loads(capsys.readouterr().out)["test"]
         assert str(port) in ui.process.stdout.readline()
         api = f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models/search"
         assert len(httpx.get(api).json()["registered_models"]) == 2

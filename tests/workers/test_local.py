@@ -15,6 +15,7 @@ from bitnas.space import Signature
 from bitnas.training import tasks
 from bitnas.training.jobs import Diverged, Fold, Job, TrainingFailed
 from bitnas.workers import process, worker
+from bitnas.workers.launcher import START_METHOD
 from bitnas.workers.local import LocalWorkers
 from tests.searches import is_alive, wait_until
 from tests.support import draw_images
@@ -160,6 +161,7 @@ def test_a_workers_memory_does_not_grow_with_the_designs_that_it_has_trained(wor
     assert np.median(megabytes[-10:]) - np.median(megabytes[15:25]) < 65
 
 
+@pytest.mark.skipif(START_METHOD != "fork", reason="a spawned worker's parent is this process")
 def test_a_worker_is_replaced_even_if_the_process_it_was_forked_from_died(workers):
     first = pid(workers)
     for each in (workers.submit(os.getppid).result(), first):
