@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bitnas.model.familiarity import fit_familiarity
+from bitnas.space import View
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (20, 4, 4, 1), np.uint8)
 
@@ -18,7 +19,7 @@ def parts(count, seed, in_a_group=1, stray=0.0):
 
 
 def fit(features, labels, groups, pictures=PICTURES):
-    return fit_familiarity(0, features, np.ones(80, bool), labels, groups, 2, pictures)
+    return fit_familiarity(0, features, [View([*range(80)])], labels, groups, 2, pictures)
 
 
 @pytest.mark.parametrize("in_a_group", [1, 8])
@@ -26,7 +27,7 @@ def test_new_parts_are_seldom_flagged_defects_no_more_and_other_things_always(in
     rule, _ = fit(*parts(1600, 1, in_a_group))
 
     def flagged(features, labels, _):
-        return rule.subspace.residuals(features) > rule.limits[labels], labels
+        return rule.subspaces[0].residuals(features) > rule.limits[labels], labels
 
     flags, labels = flagged(*parts(4000, 2))
     assert flags[labels == 1].mean() <= flags[labels == 0].mean() < 0.03
@@ -38,7 +39,7 @@ def test_an_outlier_stands_out_and_leaves_no_axis_of_its_own():
     features[7] += np.random.default_rng(5).normal(0, 6, 80)
     rule, strangeness = fit(features, labels, groups)
     assert strangeness.argmax() == 7
-    assert rule.subspace.residuals(features[7:8])[0] > 5 * rule.limits.max()
+    assert rule.subspaces[0].residuals(features[7:8])[0] > 5 * rule.limits.max()
 
 
 def test_blank_frames_are_familiar_only_where_training_has_them():

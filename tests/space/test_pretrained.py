@@ -22,8 +22,8 @@ def test_a_design_cut_down_reads_its_extractors_columns_and_has_neighbours_in_th
     assert {(b.start, b.stop) for b, _ in small.blocks()} <= {
         (b.start, b.stop) for b, _ in extractor.blocks()
     }
-    assert sum(b.stop - b.start for b, _ in small.blocks()) == small.width == len(small.telling())
-    assert any(small.telling())
+    assert sum(b.stop - b.start for b, _ in small.blocks()) == small.width
+    assert all(max(view.columns) < small.width for view in small.telling())
     for neighbour in extractor.neighbours():
         assert SPACE.decode(SPACE.encode(neighbour)) == neighbour
 

@@ -10,7 +10,7 @@ from bitnas.data.dataset import Part
 from bitnas.engine.ensemble import Ensemble
 from bitnas.engine.heads import Heads
 from bitnas.model.familiarity import Familiarity, fit_familiarity
-from bitnas.space import Headed, Signature
+from bitnas.space import Headed, Signature, View
 from bitnas.training import tasks
 from bitnas.training.jobs import Rows
 from bitnas.workers.interface import Workers
@@ -41,11 +41,11 @@ def learn_familiarity(
         rows = _spread(len(part.labels), count)
         images, member = workers.share(part.path), ensemble.members[index]
         features = workers.submit(tasks.summarise, images, member, signature, rows).result()
-    used = np.array(design.telling() if isinstance(design, Headed) else [True] * features.shape[1])
+    views = design.telling() if isinstance(design, Headed) else [View([*range(features.shape[1])])]
     familiarity, known = fit_familiarity(
         index,
         features,
-        used,
+        views,
         part.labels[rows],
         part.groups[rows],
         max(2, signature.outputs),

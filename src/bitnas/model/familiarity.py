@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 
 from bitnas.model.calibration import Labels
+from bitnas.space import View
 
 Floats = NDArray[np.float32]
 
@@ -28,24 +29,25 @@ _ROWS_AT_ONCE = 2048
 
 @dataclass(frozen=True)
 class Subspace:
+    view: View
     mean: Floats
-    scale: Floats  # 0 for a feature that is left out
+    scale: Floats
     axes: Floats  # [features, axes]
 
     def residuals(self, features: NDArray[np.floating[Any]]) -> Floats:
         parts = []
         for rows in np.array_split(features, 1 + len(features) // _ROWS_AT_ONCE):
-            standard = (rows - self.mean) * self.scale
+            standard = (_seen(rows, self.view) - self.mean) * self.scale
             parts.append(np.square(standard).sum(1) - np.square(standard @ self.axes).sum(1))
         return np.concatenate(parts)
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    """An image is unfamiliar if it is blank, or its residual is over its class's limit."""
+    """Unfamiliar images are blank, or have a product of residuals over their class's limit."""
 
     member: int  # of the ensemble, whose features are read
-    subspace: Subspace
+    subspaces: list[Subspace]
     limits: Floats  # for each class; they are averaged by the predicted probabilities
     blank_below: float  # grey levels
 
@@ -53,7 +55,7 @@ class Familiarity:
 def fit_familiarity(
     member: int,
     features: NDArray[np.floating[Any]],
-    used: NDArray[np.bool_],
+    views: list[View],
     labels: Labels,
     groups: NDArray[np.integer[Any]],
     classes: int,
@@ -68,9 +70,8 @@ def fit_familiarity(
     residuals = np.empty(len(labels), np.float32)
     for fold in np.unique(folds):
         held_out = folds == fold
-        residuals[held_out] = _fit(features, np.flatnonzero(~held_out), used).residuals(
-            features[held_out]
-        )
+        fitted = [_fit(features, np.flatnonzero(~held_out), view) for view in views]
+        residuals[held_out] = np.prod([each.residuals(features[held_out]) for each in fitted], 0)
 
     spreads = np.full(classes, np.quantile(residuals, _TYPICAL) + 1e-6)
     for label in np.flatnonzero(np.bincount(labels) >= _LEAST_OF_A_CLASS):
@@ -84,25 +85,30 @@ def fit_familiarity(
         images.reshape(len(images), -1, images.shape[-1]).swapaxes(1, 2).copy(), axis=2
     ).max(1)
     blank_below = min(_BLANK_LEVELS, float(np.quantile(contrasts, _FALSE_ALARMS)) / 2)
-    subspace = _fit(features, np.arange(len(labels)), used)
-    return Familiarity(member, subspace, limits, blank_below), residuals / limits[labels]
+    subspaces = [_fit(features, np.arange(len(labels)), view) for view in views]
+    return Familiarity(member, subspaces, limits, blank_below), residuals / limits[labels]
 
 
-def _fit(
-    features: NDArray[np.floating[Any]], rows: NDArray[np.intp], used: NDArray[np.bool_]
-) -> Subspace:
-    sample = features[rows[:: -(-len(rows) // _FITTING_IMAGES)]].astype(np.float32)
+def _seen(features: NDArray[np.floating[Any]], view: View) -> Floats:
+    values = features[:, view.columns].astype(np.float32)
+    if view.direction_only:
+        values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-6
+    return values
+
+
+def _fit(features: NDArray[np.floating[Any]], rows: NDArray[np.intp], view: View) -> Subspace:
+    sample = _seen(features[rows[:: -(-len(rows) // _FITTING_IMAGES)]], view)
     spread = sample.std(0)
-    scale = (used / (spread + 0.1 * spread[used].mean() + 1e-6)).astype(np.float32)
+    scale = (1 / (spread + 0.1 * spread.mean() + 1e-6)).astype(np.float32)
     distances = np.square((sample - sample.mean(0)) * scale).sum(1)
     sample = sample[distances <= np.quantile(distances, 1 - _OUTLIERS)]
     mean = sample.mean(0)
     standard = (sample - mean) * scale
-    count = min(_MOST_AXES, len(sample) // _IMAGES_AN_AXIS, int(used.sum()) // 4)
+    count = min(_MOST_AXES, len(sample) // _IMAGES_AN_AXIS, len(mean) // 4)
     if not count:
-        return Subspace(mean, scale, np.zeros((len(mean), 1), np.float32))
+        return Subspace(view, mean, scale, np.zeros((len(mean), 1), np.float32))
     top = [len(sample) - count, len(sample) - 1]
     variances, directions = eigh(standard @ standard.T, subset_by_index=top)
     strong = variances > 1e-4 * variances[-1]
     axes = standard.T @ (directions * strong / np.sqrt(np.where(strong, variances, 1)))
-    return Subspace(mean, scale, axes.astype(np.float32))
+    return Subspace(view, mean, scale, axes.astype(np.float32))

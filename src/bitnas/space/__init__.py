@@ -9,6 +9,7 @@ from bitnas.space.family import (
     Shape,
     Signature,
     Source,
+    View,
     shrink,
     total_cost,
 )
@@ -29,6 +30,7 @@ __all__ = [
     "Source",
     "Space",
     "StoredDesign",
+    "View",
     "shrink",
     "total_cost",
 ]

@@ -29,6 +29,13 @@ class Signature(NamedTuple):
         return cls(Shape(channels, height, width), outputs)
 
 
+class View(NamedTuple):
+    """Some of a network's pooled features, by which unfamiliar images can be told."""
+
+    columns: list[int]
+    direction_only: bool = False  # Each image's are scaled to length 1.
+
+
 class Cost(NamedTuple):
     parameters: float = math.inf
     flops: float = math.inf  # to predict one image, counting a multiply-add as two
@@ -110,8 +117,8 @@ class Headed(Design):
         """Each group of its extractor's features that feeds the head, and how much it counts."""
 
     @abstractmethod
-    def telling(self) -> list[bool]:
-        """For each feature that the head reads, whether it helps to tell unfamiliar images."""
+    def telling(self) -> list[View]:
+        """Of the features that the head reads."""
 
     @abstractmethod
     def on(self, extractor: Self) -> Self:

@@ -3,7 +3,6 @@
 import io
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import astuple
 
 import torch
 from torch import Tensor, nn
@@ -48,9 +47,14 @@ def to_onnx(
 def _unfamiliar(
     rule: Familiarity, images: Tensor, summary: Tensor, probabilities: Tensor
 ) -> Tensor:
-    mean, scale, axes = map(torch.tensor, astuple(rule.subspace))
-    standard, limits = (summary - mean) * scale, torch.tensor(rule.limits)
-    residuals = standard.square().sum(1) - (standard @ axes).square().sum(1)
+    residuals, limits = torch.ones(()), torch.tensor(rule.limits)
+    for each in rule.subspaces:
+        seen = summary.index_select(1, torch.tensor(each.view.columns))
+        if each.view.direction_only:
+            seen = seen / (seen.square().sum(1, keepdim=True).sqrt() + 1e-6)
+        standard = (seen - torch.tensor(each.mean)) * torch.tensor(each.scale)
+        explained = (standard @ torch.tensor(each.axes)).square().sum(1)
+        residuals = residuals * (standard.square().sum(1) - explained)
     if probabilities.ndim == 1:
         limit = limits[0] + probabilities * (limits[1] - limits[0])
     else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import ClassVar, Literal, NamedTuple, Self, get_args
 
-from bitnas.space.family import Cost, Headed, Shape, Signature, Source
+from bitnas.space.family import Cost, Headed, Shape, Signature, Source, View
 from bitnas.space.pretrained.backbones import MEASURED_SIDE, Backbone
 
 RESOLUTIONS = (112, 160, 224, 336)
@@ -152,15 +152,13 @@ class PretrainedDesign(Headed):
         columns = dict(zip(every, pairwise(ends), strict=True))
         return [(slice(*columns[tap]), self._weight(tap)) for tap in self.taps]
 
-    def telling(self) -> list[bool]:
-        # Maxima and a CNN's last level vary too much among familiar images.
-        taps, last = self.taps, len(self.backbone.taps) - 1
-        keeps_last = self.backbone.has_token or taps[0].level == last
-        return [
-            tap.pool != "max" and (keeps_last or tap.level < last)
-            for tap in taps
-            for _ in range(self.backbone.channels[tap.level])
-        ]
+    def telling(self) -> list[View]:
+        """Early levels tell scans and parts apart, and the direction of the last tells photos."""
+        taps = [tap for tap in self.taps for _ in range(self.backbone.channels[tap.level])]
+        steady = [(column, tap.level) for column, tap in enumerate(taps) if tap.pool != "max"]
+        early = [column for column, level in steady if level < self.cut - 1]
+        last = [column for column, level in steady if level == self.cut - 1]
+        return [View(early or last), View(last, direction_only=True)]
 
     def on(self, extractor: Self) -> Self:
         return replace(
