@@ -110,7 +110,7 @@ def test_a_file_of_weights_gives_three_classes_a_column_each(project, search):
     assert (result.design.source.name, result.test["test_f1"]) == ("mine.safetensors", 1.0)
     assert bitnas.load(result.model).predict_proba(list(images[:3])).argmax(1).tolist() == [0, 1, 2]
     Image.fromarray(images[0]).save("red.png")
-    assert run_here("explain", result.model, "red.png") == 0
+    assert run_bitnas("explain", result.model, "red.png", cwd=project).stderr == ""
     (project / "own").rename("moved")
     assert run_here("explain", result.model, "red.png") == 2
 

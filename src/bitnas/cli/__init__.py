@@ -52,10 +52,16 @@ def _options(
     pass
 
 
+def _skip_last_collection() -> None:
+    # Triton, which timm brings in, would print every object of its own as a leak.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     # Most of a command's objects are imported modules, which collections only scan in vain.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     os.environ.setdefault(
         "PILLOW_BLOCKS_MAX", "16"
     )  # Reusing memory saves a tenth on large photos.
