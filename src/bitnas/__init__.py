@@ -1,4 +1,4 @@
-"""Finds, trains, tests and registers a small CNN for images of two classes."""
+"""Finds, trains, tests and registers an image classifier."""
 
 import os
 from importlib import import_module

@@ -56,7 +56,7 @@ def test_always_guessing_the_common_class_is_called_that():
     labels = np.arange(200) % 20 > 0
     guessing = evaluate(labels, np.ones(200), 0.5, np.arange(200))
     assert guessing.metrics["f1"].value > 0.97
-    assert "no better than always guessing" in guessing.lines()[-1]
+    assert "do not show it to be better than always guessing" in guessing.lines()[-1]
     assert evaluate(*predictions(200, 0), 0.5, np.arange(200)).beats_guessing
 
 

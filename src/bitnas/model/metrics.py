@@ -78,7 +78,7 @@ class Evaluation:
         if self.beats_guessing is None:
             lines.append("These images are all of one class, so the other scores are not defined.")
         elif not self.beats_guessing:
-            lines.append("On these images the model is no better than always guessing one class.")
+            lines.append("These images do not show it to be better than always guessing one class.")
         return lines + self._class_lines()
 
     def flat(self, prefix: str = "") -> dict[str, float]:

@@ -1,6 +1,7 @@
 """ONNX Runtime, on one thread, and how quick it is on this machine."""
 
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ _REFERENCE_MILLISECONDS = 1.4
 _PRODUCT = """<ir_version: 8, opset_import: ["": 17]>
 product (float[400, 400] image) => (float[400, 400] square) { square = MatMul(image, image) }"""
 _TIMING_SECONDS, _LEAST_RUNS = 0.15, 4
+# Processor time leaves other programs out, but on Windows it ticks only every 16 ms.
+_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 
 def open_session(graph: bytes | Path) -> Any:
@@ -36,12 +39,12 @@ def open_session(graph: bytes | Path) -> Any:
 
 
 def measure_latency(session: Any, batch: NDArray[Any]) -> float:
-    """Milliseconds for one run. The quickest quarter of the runs leaves other programs out."""
+    """Milliseconds for one run. The quickest quarter of the runs has warm caches."""
     times: list[float] = []
     while sum(times) < _TIMING_SECONDS or len(times) < _LEAST_RUNS:
-        started = time.perf_counter()
+        started = _clock()
         session.run(None, {"image": batch})
-        times.append(time.perf_counter() - started)
+        times.append(_clock() - started)
     return 1000 * float(np.quantile(times, 0.25))
 
 
