@@ -42,9 +42,9 @@ def without_false_colour(image: Image.Image) -> tuple[Image.Image, bool]:
     """Mode L if the image is only grey stored as RGB; and whether it has visible colour."""
     if image.mode == "L":
         return image, False
-    red, green, blue = (np.asarray(band, np.int16) for band in image.split())
-    tint = max(np.abs(red - green).max(), np.abs(blue - green).max())
-    return (image if tint else image.convert("L")), bool(tint > _COLOUR_LEVELS)
+    red, green, blue = cv2.split(np.asarray(image))
+    tint = max(cv2.norm(band, green, cv2.NORM_INF) for band in (red, blue))
+    return (image if tint else image.convert("L")), tint > _COLOUR_LEVELS
 
 
 def pack(image: Image.Image) -> bytes:
