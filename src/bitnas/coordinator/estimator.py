@@ -106,8 +106,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         scores = result.evaluation.lines() if result.evaluation else []
         return "\n".join(
             [
-                f"{result.name} version {result.version}: the best of {result.trials:,} trials, "
-                f"with {result.parameters:,} parameters, for {len(result.classes)} classes.",
+                f"{result.name} version {result.version}: {len(result.classes)} classes, "
+                f"{result.parameters:,} parameters. Trials: {result.trials:,}.",
                 f"Validation F1 {result.validation_f1:.3f}, which is optimistic. "
                 + ("On the test images:" if scores else "No image was held out for a test."),
                 *scores,
