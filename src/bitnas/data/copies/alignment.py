@@ -23,6 +23,7 @@ _MOST_ZOOM = 3
 _WORTH_A_LOOK = 0.35
 _WORTH_REFINING = 0.5, 0.95
 _OPPOSITE_TINTS = -1_000
+_UNTURNED = 0.05
 _RIM = np.ones((5, 5), np.uint8)
 _REFINING = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.001
 
@@ -84,7 +85,8 @@ def _compare(a: Plane, b: Plane, masks: tuple[Grey, Grey], warp: Warp) -> Agreem
     dx, dy = (cv2.Sobel(both, -1, *order, scale=1 / 16) for order in ((1, 0), (0, 1)))
     xx, yy, xy = (cv2.blur(product, (7, 7)) for product in (dx * dx, dy * dy, dx * dy))
     own, other = map(cv2.countNonZero, masks)
-    core = cv2.erode(mask, _RIM)  # Turning and cropping blur the rim with what lay outside.
+    # Turning and zooming blur the rim with what lay outside. Otherwise it may tell two forms apart.
+    core = mask if np.abs(warp[:, :2] - np.eye(2)).max() < _UNTURNED else cv2.erode(mask, _RIM)
     return Agreement(
         correlation=float(np.vdot(x, y) / (np.linalg.norm(x) * np.linalg.norm(y) + 1e-6)),
         spots=float(np.sqrt(np.maximum(xx * yy - xy * xy, 0)).sum()),

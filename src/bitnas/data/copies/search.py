@@ -14,7 +14,7 @@ from bitnas.data.copies.scenes import without_scenes
 from bitnas.data.sources.samples import Sample, fold
 from bitnas.storage import digest
 
-COPIES_VERSION = "3"  # Raise this whenever the search changes its results.
+COPIES_VERSION = "4"  # Raise this whenever the search changes its results.
 _AUGMENTED = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{16,}\.\w+$")  # as Roboflow names its exports
 
 
