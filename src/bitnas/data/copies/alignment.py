@@ -91,7 +91,7 @@ def _compare(a: Plane, b: Plane, masks: tuple[Grey, Grey], warp: Warp) -> Agreem
         correlation=float(np.vdot(x, y) / (np.linalg.norm(x) * np.linalg.norm(y) + 1e-6)),
         spots=float(np.sqrt(np.maximum(xx * yy - xy * xy, 0)).sum()),
         overlap=area / min(own, other / (abs(cv2.determinant(warp[:, :2])) + 1e-6)),
-        clash=float(blur((bold - other_bold) ** 2 * core, 1.5).max()),
+        clash=float(blur(np.asarray((bold - other_bold) ** 2 * core, np.float32), 1.5).max()),
     )
 
 
