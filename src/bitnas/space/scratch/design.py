@@ -16,6 +16,7 @@ _SECONDS_A_STORED_PIXEL = 1e-8
 _SECONDS_A_STEP = 1e-3
 _SECONDS_A_LAYER_STEP = 2.5e-4
 _SECONDS_A_PARAMETER_STEP = 2e-8
+_MILLISECONDS_A_NETWORK = 0.05
 _MILLISECONDS_A_FLOP = 1e-8
 _MILLISECONDS_AN_ACTIVATION = 5e-7
 _MILLISECONDS_A_STORED_PIXEL = 3e-6
@@ -75,8 +76,10 @@ class ScratchDesign(Design):
         a_view = (
             _MILLISECONDS_A_FLOP * layout.flops + _MILLISECONDS_AN_ACTIVATION * layout.activations
         )
-        latency = len(self.views) * a_view + _MILLISECONDS_A_STORED_PIXEL * math.prod(
-            signature.image
+        latency = (
+            _MILLISECONDS_A_NETWORK
+            + len(self.views) * a_view
+            + _MILLISECONDS_A_STORED_PIXEL * math.prod(signature.image)
         )
         return Cost(layout.parameters, len(self.views) * layout.flops, seconds, latency)
 
