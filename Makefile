@@ -9,7 +9,7 @@ demo: .venv/.installed
 	$(BIN)/bitnas demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -q --numprocesses 3 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,7 +1,17 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
+
+# The tests already run side by side, where idle BLAS threads would only spin.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def pytest_collection_finish():
+    """The imported libraries are millions of objects, which collections would scan in vain."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,7 +15,7 @@ from bitnas.errors import UserError
 _REFERENCE_MILLISECONDS = 1.4
 _PRODUCT = """<ir_version: 8, opset_import: ["": 17]>
 product (float[400, 400] image) => (float[400, 400] square) { square = MatMul(image, image) }"""
-_TIMING_SECONDS, _LEAST_RUNS = 0.15, 4
+_TIMING_SECONDS, _LEAST_RUNS, _MOST_RUNS = 0.15, 4, 20
 # Processor time leaves other programs out, but on Windows it ticks only every 16 ms.
 _clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
@@ -41,7 +41,7 @@ def open_session(graph: bytes | Path) -> Any:
 def measure_latency(session: Any, batch: NDArray[Any]) -> float:
     """Milliseconds for one run. The quickest quarter of the runs has warm caches."""
     times: list[float] = []
-    while sum(times) < _TIMING_SECONDS or len(times) < _LEAST_RUNS:
+    while len(times) < (_MOST_RUNS if sum(times) < _TIMING_SECONDS else _LEAST_RUNS):
         started = _clock()
         session.run(None, {"image": batch})
         times.append(_clock() - started)
