@@ -9,6 +9,7 @@ demo: .venv/.installed
 	$(BIN)/bitnas demo
 
 test: .venv/.installed-dev
+	$(BIN)/python -m compileall -q src  # Else each of the tests' processes may compile it anew.
 	$(BIN)/pytest -q --numprocesses 3 --dist worksteal
 
 lint: .venv/.installed-dev

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import bitnas
+from bitnas.engine import steps
 from bitnas.engine.dispatch import Dispatcher
 from bitnas.engine.study import Study
 from bitnas.space.pretrained import BACKBONES
@@ -84,10 +85,12 @@ def test_features_are_computed_once_even_across_a_kill_and_new_images(
 
 
 @pytest.mark.parametrize("pretrained", [SMALLEST.model, "none"])
-def test_the_shipped_model_keeps_to_both_limits(search, pretrained):
-    result = search(trials=2, max_params=400_000, max_latency="1.5ms", pretrained=pretrained)
+def test_the_shipped_model_keeps_to_both_limits(search, pretrained, monkeypatch):
+    # Estimates that are far too low, so that the measured graph has to be cut down again.
+    monkeypatch.setattr(steps, "core_pace", lambda: 0.3)
+    result = search(trials=1, max_params=400_000, max_latency="2.5ms", pretrained=pretrained)
     assert result.parameters <= 400_000
-    assert result.latency_ms <= 1.5
+    assert result.latency_ms <= 2.5
     assert result.design.family == ("scratch" if pretrained == "none" else "pretrained")
 
 

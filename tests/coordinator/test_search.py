@@ -226,7 +226,7 @@ def test_a_finished_search_follows_a_moved_folder(project, search, monkeypatch):
 def test_time_is_shared_out_so_that_the_search_ends_within_it(search, jobs, monkeypatch):
     # A clock that moves only as jobs are sent, so that the machine's load does not matter.
     monkeypatch.setattr(Clock, "spent", property(lambda _: sum(job.seconds for job in jobs) / 2))
-    result = search(trials=None, time="5m")
+    result = search(trials=None, time="5m", max_params=5000)
     assert result.trials >= 6
     assert 0.8 * 300 < sum(job.seconds for job in jobs) / 2 < 1.1 * 300
 

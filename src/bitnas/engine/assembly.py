@@ -85,7 +85,7 @@ class Assembler:
         signature, heads = self.finals.plan.signature, self.heads
         options = (average(trained[:size], self.scorer) for size in range(len(trained), 0, -1))
         networks = next((each for each in options if each.cost(signature).within(limit)), None)
-        if not heads or not (frozen := heads.within(limit)):
+        if not heads or not (frozen := heads.within(limit) or heads.cut_down(limit)):
             if (
                 not networks
                 and trained

@@ -16,7 +16,7 @@ from bitnas.engine.finalists import Finalist
 from bitnas.engine.plan import FeaturePlanner
 from bitnas.engine.plan.features import COMPLETING
 from bitnas.engine.scoring import Scorer
-from bitnas.engine.trial import Trial
+from bitnas.engine.trial import Trial, size_of
 from bitnas.model.blend import blend
 from bitnas.model.ridge import Head, fit_head
 from bitnas.space import Cost, Design, Headed, total_cost
@@ -121,6 +121,16 @@ class Heads:
     def within(self, limit: Cost) -> Ensemble | None:
         shares = self._shares if limit == self._plan.limit else self._blend(limit)
         return weighted(shares, self._scorer) if shares else None
+
+    def cut_down(self, limit: Cost) -> Ensemble | None:
+        """The best head that can be brought within a limit that no trial is within, fitted anew."""
+        plan = replace(self._plan, limit=limit)
+        for trial in self.candidates():
+            if isinstance(trial.design, Headed) and (design := plan.fit(trial.design)):
+                metrics = self.assess(design)[1] | size_of(design, plan.signature, plan.core_pace)
+                smaller = trial.model_copy(update={"design": design, "metrics": metrics})
+                return weighted([(self._refit(smaller, self._ranking), 1.0)], self._scorer)
+        return None
 
     def complete(self, ensemble: Ensemble) -> Ensemble:
         """The same blend, with heads fitted on every image that there is time for."""
