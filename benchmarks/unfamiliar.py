@@ -12,9 +12,12 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx.utils import Extractor
 
 import bitnas
 from benchmarks.datasets import SPLITS
+from bitnas.model.runtime import measure_latency, open_session
 
 OWN_IMAGES, OTHER_IMAGES = 300, 15
 BLANKS = [np.full((64, 64, 3), colour, np.uint8) for colour in (0, 128, 255, (0, 0, 255))]
@@ -29,9 +32,23 @@ def test_images(split, most):
     return images, np.array([row["label"] == split.positive for row in rows])
 
 
+def added_latency(model):
+    """Against the same graph without its second output."""
+    whole, rule = onnx.load_model_from_string(model.graph), model.card.preprocessing
+    plain = Extractor(onnx.shape_inference.infer_shapes(whole)).extract_model(
+        ["image"], ["probability"]
+    )
+    sessions = [open_session(each.SerializeToString()) for each in (whole, plain)]
+    image = np.zeros((1, rule.height, rule.width, rule.channels), np.uint8)
+    ours, without = np.median([[measure_latency(s, image) for s in sessions] for _ in range(5)], 0)
+    return ours / without - 1
+
+
 def main():
     others = {split.archive_name: test_images(split, OTHER_IMAGES)[0] for split in SPLITS.values()}
-    print("| Model | Own images | Negatives | Positives | Other datasets | Blank frames |")
+    print(
+        "| Model | Own images | Negatives | Positives | Other datasets | Blank frames | Latency |"
+    )
     for project in map(Path, sys.argv[1:]):
         split = next(
             each for each in SPLITS.values() if (project / "mlruns/studies" / each.name).exists()
@@ -49,7 +66,7 @@ def main():
         ]
         shares = (own, own[~positive], own[positive], np.array(strange), flags(BLANKS))
         cells = (f"{each.mean():.1%}" if len(each) else "" for each in shares)
-        print(f"| {split.name} | {' | '.join(cells)} |", flush=True)
+        print(f"| {split.name} | {' | '.join(cells)} | {added_latency(model):+.0%} |", flush=True)
 
 
 if __name__ == "__main__":

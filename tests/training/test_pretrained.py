@@ -6,7 +6,7 @@ import pytest
 import torch
 from huggingface_hub import hf_hub_download
 
-from bitnas.space import Signature
+from bitnas.space import Signature, total_cost
 from bitnas.space.pretrained import BACKBONES, PretrainedDesign
 from bitnas.training import loop
 from bitnas.training.backbones import describe
@@ -47,3 +47,10 @@ def test_fine_tuning_starts_from_the_frozen_head_and_its_graph_agrees(weights):
     graph = to_onnx([Member(design, trained.weights, base=weights)], signature, 1, 0)
     (shipped,) = onnxruntime.InferenceSession(graph).run(None, {"image": IMAGES[40:]})
     np.testing.assert_allclose(shipped, torch.tensor(trained.logits).sigmoid(), atol=1e-3)
+
+
+def test_a_backbone_that_two_members_share_is_stored_and_counted_once(weights):
+    designs = [PretrainedDesign(SMALLEST, 64), PretrainedDesign(SMALLEST, 96, pools="average")]
+    signature = Signature.of(IMAGES.shape)
+    graph = to_onnx([Member(each, {}, base=weights) for each in designs], signature, 1, 0)
+    assert len(graph) / 4 == pytest.approx(total_cost(designs, signature).parameters, rel=0.05)

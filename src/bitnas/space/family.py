@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
@@ -67,6 +68,11 @@ class Design(ABC):
     @property
     def source(self) -> Source | None:
         return None
+
+    @property
+    def unchanged_parameters(self) -> int:
+        """How many of its source's it ships as they are."""
+        return 0
 
     @property
     def trains(self) -> bool:
@@ -146,8 +152,14 @@ class Family:
 
 
 def total_cost(designs: Iterable[Design], signature: Signature) -> Cost:
-    costs = [Cost(0, 0, 0, 0), *(design.cost(signature) for design in designs)]
-    return Cost(*map(sum, zip(*costs, strict=True)))
+    """A graph stores equal weights once, so members with one frozen backbone share it."""
+    costs, shared = [Cost(0, 0, 0, 0)], defaultdict(list)
+    for design in designs:
+        costs.append(design.cost(signature))
+        shared[design.source].append(design.unchanged_parameters)
+    total = Cost(*map(sum, zip(*costs, strict=True)))
+    repeated = sum(sum(counts) - max(counts) for counts in shared.values())
+    return total._replace(parameters=total.parameters - repeated)
 
 
 def shrink[D: "Design"](

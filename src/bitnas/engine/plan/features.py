@@ -21,8 +21,8 @@ DOMINANT_GAIN = 0.3
 # Without --time: seconds by the cost model for all features, and the trials' share.
 UNTIMED_FEATURES, UNTIMED_FROZEN_TRIALS = 400.0, 0.75
 # On the reference core: building a network and its graph, and storing and opening a model.
-_SECONDS_A_NETWORK, _SECONDS_A_PARAMETER = 0.7, 5e-8
-_SECONDS_A_STORED_PARAMETER = 8e-8
+_SECONDS_A_NETWORK, _SECONDS_A_PARAMETER = 0.7, 1e-7
+_SECONDS_A_STORED_PARAMETER = 1.7e-7
 _SECONDS_A_HEAD_IMAGE = 5e-4
 _EXPLAINED_IMAGES = 50  # The report's heat maps cost about as much as predicting so many.
 
@@ -91,7 +91,7 @@ class FeaturePlanner:
         return 0.0 if gain <= 0 else left * min(1.0, 0.25 + gain / DOMINANT_GAIN)
 
     def _building(self, designs: Sequence[Design]) -> float:
-        parameters = total_cost(designs, self.signature).parameters
+        parameters = sum(design.cost(self.signature).parameters for design in designs)
         return self.core_pace * (
             _SECONDS_A_NETWORK * len(designs) + _SECONDS_A_PARAMETER * parameters
         )

@@ -51,6 +51,10 @@ class PretrainedDesign(Headed):
         return self.backbone.source
 
     @property
+    def unchanged_parameters(self) -> int:
+        return 0 if self.trains else self.backbone.parameters[self.cut - 1]
+
+    @property
     def trains(self) -> bool:
         return self.tuning != "none"
 
