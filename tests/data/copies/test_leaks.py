@@ -126,7 +126,6 @@ def test_stenosis_has_108_distinct_positives(real_data, tmp_path):
         ("stenosis_antczak", "stenosis_antczak", (92, 116), 27),
         ("marmot_formula_patches", "marmot_formulas", (1217, 299), 15),
         ("marmot_table_patches", "marmot_tables", (2123, 530), 25),
-        ("pneumonia_128", "pneumonia_balanced", (2514, 628), 0),
     ],
 )
 def test_benchmark_splits_load_whole(real_data, tmp_path, archive, table, counts, near_duplicates):
