@@ -46,8 +46,11 @@ class Screen:
         else:
             self._try_each([dearest])
         others = [each for each in others if self._seconds(each) < self._seconds(dearest)]
-        # Another backbone adds more to it than the same one at a lower resolution.
-        others.sort(key=lambda each: each.source != dearest.source)
+        # Another backbone adds more to it than the same one at another resolution.
+        for source in dict.fromkeys(each.source for each in others):
+            tried = (trial.design.source for trial in self._heads.trials)
+            if source != dearest.source and source not in tried:
+                self._try_each((each for each in reversed(others) if each.source == source), most=1)
         self._try_each(reversed(others))
 
     def run(self, keep: float = 0.0, *, roam: float = 0.0) -> None:

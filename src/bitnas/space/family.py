@@ -135,6 +135,10 @@ class Headed(Design):
         """What else to extract if this design's features do well, the likeliest to pay first."""
 
     @abstractmethod
+    def quicker(self) -> Iterator[Self]:
+        """This fine-tuning, and then ever quicker ones of the same layers."""
+
+    @abstractmethod
     def suited(self, signature: Signature) -> Self:
         """The design, asking no more of the images than they have."""
 

@@ -31,10 +31,10 @@ def extract(job: Extraction, images: Tensor, device: torch.device) -> Extracted:
 def _extractor(design: Design, signature: Signature, base: str, device: torch.device) -> Extractor:
     network = build(design, signature, base).eval()
     assert isinstance(network, PretrainedNetwork)
-    if device.type != "cpu" or has_native_bfloat16(device):
+    if device.type != "cpu" or (has_native_bfloat16(device) and not network.design.integers):
         network.move_to(device)
         return network.extract
-    # In float32, ONNX Runtime is 1.3 times as quick as torch on a transformer, and twice on a CNN.
+    # Only ONNX Runtime has the integer products, and in float32 it is twice as quick on a CNN.
     session = open_session(trace(network.features, [network], signature, ["features"]))
 
     def run(images: Tensor, rows: Rows) -> NDArray[np.float32]:

@@ -12,9 +12,11 @@ from torch.optim import AdamW, Optimizer
 from bitnas.model.ridge import fit_head
 from bitnas.space import Signature
 from bitnas.space.pretrained import PretrainedDesign
+from bitnas.space.pretrained.design import Pool
 from bitnas.training.backbones import create, levels_of
 from bitnas.training.batches import gather, spread
 from bitnas.training.hardware import has_native_bfloat16, memory_format
+from bitnas.training.int8 import use_integers
 from bitnas.training.jobs import Fold, Job, Rows, Weights
 from bitnas.training.network import Network
 from bitnas.training.optimisers import one_cycle
@@ -25,6 +27,7 @@ _PIXELS_AT_ONCE = {"cpu": 8 * 224**2, "other": 128 * 224**2}
 # Transformers diverge at the rates that suit convolutions.
 _TRANSFORMER_RATE = 0.1
 _HEAD_RATE = 10.0
+_LEAST_VARIANCE = 1e-6  # The root has no slope at 0.
 _LEAST_CELLS = 36  # in a level that a heat map is drawn from
 
 
@@ -45,6 +48,9 @@ class PretrainedNetwork(Network):
         )
         self.backbone: Any = create(design.backbone.model, self.size, base)
         self.backbone.prune_intermediate_layers(self._indices, prune_head=True)
+        if design.integers:
+            # On every device, so that the head is fitted to what the shipped graph computes.
+            use_integers(self.backbone)
         for name, key in (("mean", "mean"), ("spread", "std")):
             values = torch.tensor(self.backbone.pretrained_cfg[key])
             self.register_buffer(name, values.view(1, 3, 1, 1), persistent=False)
@@ -149,19 +155,29 @@ class PretrainedNetwork(Network):
         return levels_of(self.backbone, inputs, self._indices, self.design.backbone.has_token)
 
     def _pooled(self, levels: list[tuple[Tensor, Tensor]]) -> Tensor:
-        pooled = []
-        for level, pool in self._taps:
-            maps, token = levels[level]
-            if pool == "average":
-                pooled.append(functional.adaptive_avg_pool2d(maps.float(), 1).flatten(1))
-            else:
-                pooled.append((maps.amax((2, 3)) if pool == "max" else token).float())
-        return torch.cat(pooled, 1)
+        return torch.cat([_pool(pool, *levels[level]) for level, pool in self._taps], 1)
 
     def _logits(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             logits: Tensor = self.head((features - self.centre) * self.scale)
         return logits[:, 0] if self.head.out_features == 1 else logits
+
+
+def _pool(kind: Pool, maps: Tensor, token: Tensor) -> Tensor:
+    def average(values: Tensor) -> Tensor:
+        return functional.adaptive_avg_pool2d(values, 1).flatten(1)
+
+    match kind:
+        case "token":
+            return token.float()
+        case "max":
+            return maps.amax((2, 3)).float()
+        case "average":
+            return average(maps.float())
+        case "spread":
+            values = maps.float()
+            mean = average(values)
+            return (average(values * values) - mean * mean).clamp(min=_LEAST_VARIANCE).sqrt()
 
 
 build = PretrainedNetwork

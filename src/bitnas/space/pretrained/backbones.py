@@ -9,7 +9,7 @@ MEASURED_SIDE = 224
 
 @dataclass(frozen=True)
 class Backbone:
-    """What planning needs of a timm model. `bitnas.training.pretrained.describe` measures it."""
+    """What planning needs of a timm model. `bitnas.training.backbones.describe` measures it."""
 
     model: str  # timm's name
     source: Source
@@ -21,7 +21,9 @@ class Backbone:
     growth: float = 1.0  # FLOPs grow with this power of the pixels
     multiple: int = 16  # of an input's sides
     has_token: bool = False
-    milliseconds_a_gigaflop: float = 15.0  # in ONNX Runtime, on the core of `model.speed`
+    milliseconds_a_gigaflop: float = 15.0  # in ONNX Runtime, on `model.runtime`'s reference core
+    # Whether its linear layers run in 8 bits when frozen. Only where that was seen to cost little.
+    integers: bool = False
 
 
 def _published(model: str, revision: str, licence: str) -> tuple[str, Source]:
@@ -77,5 +79,18 @@ BACKBONES = (
         multiple=14,
         has_token=True,
         milliseconds_a_gigaflop=12.0,
+        integers=True,
+    ),
+    Backbone(
+        *_published(
+            "convnext_tiny.fb_in22k", "342f2588bb2ea79d793d0712c9be16ec6ae0149a", "apache-2.0"
+        ),
+        taps=(0, 1, 2, 3),
+        channels=(96, 192, 384, 768),
+        parameters=(242784, 1235040, 12348000, 27818592),
+        megaflops=(1505, 3052, 7396, 8910),
+        multiple=32,
+        milliseconds_a_gigaflop=14.5,
+        integers=True,
     ),
 )

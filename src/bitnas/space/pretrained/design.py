@@ -21,9 +21,11 @@ _MAXIMA_WEIGHT = 0.4  # They find small defects, and are noisier than averages.
 _FORWARD, _BACKWARD = 1.6, 2.2
 _SECONDS_AN_AUGMENTED_PIXEL = 4e-8
 _MILLISECONDS_A_PIXEL = 2e-6
+_IN_INTEGERS = 0.68  # of the time in floats, on a processor without VNNI
 
 
-Pool = Literal["average", "max", "token"]
+Pool = Literal["average", "max", "spread", "token"]
+_STEADY = ("average", "token")
 
 
 class Tap(NamedTuple):
@@ -59,6 +61,10 @@ class PretrainedDesign(Headed):
         return self.tuning != "none"
 
     @property
+    def integers(self) -> bool:
+        return self.backbone.integers and not self.trains
+
+    @property
     def cut(self) -> int:
         """How many levels are kept."""
         return min(self.depth, len(self.backbone.taps))
@@ -70,7 +76,7 @@ class PretrainedDesign(Headed):
             tap
             for tap in self._all_taps()
             if tap.level == self.cut - 1 or (tap.level < self.cut and self.levels == "all")
-            if tap.pool != "max" or self.pools == "all"
+            if tap.pool in _STEADY or self.pools == "all"
         ]
 
     @property
@@ -93,7 +99,7 @@ class PretrainedDesign(Headed):
         backbone, (_, height, width) = self.backbone, self.input(signature)
         scale = (height * width / MEASURED_SIDE**2) ** backbone.growth
         flops = [0.0, *(1e6 * scale * each for each in backbone.megaflops)]
-        a_flop = backbone.milliseconds_a_gigaflop / 1e9
+        a_flop = backbone.milliseconds_a_gigaflop / 1e9 * (_IN_INTEGERS if self.integers else 1)
         pixels = math.prod(signature.image) + 3 * height * width
         latency = a_flop * flops[self.cut] + _MILLISECONDS_A_PIXEL * pixels
         backward = _BACKWARD * a_flop * (flops[self.cut] - flops[self.fixed_levels])
@@ -122,6 +128,12 @@ class PretrainedDesign(Headed):
         yield replace(self, depth=max(1, self.cut - 1))
         yield replace(self, pools="average")
         yield replace(self, levels="deepest")
+
+    def quicker(self) -> Iterator[Self]:
+        lighter = replace(self, tuning="last")
+        yield from (self, lighter)
+        lower = (each for each in reversed(_CUT_DOWN_TO) if each < self.resolution)
+        yield from (replace(lighter, resolution=each) for each in lower)
 
     def with_length(self, length: float) -> Self:
         return replace(self, length=min(length, 1.0))
@@ -159,7 +171,7 @@ class PretrainedDesign(Headed):
     def telling(self) -> list[View]:
         """Early levels tell scans and parts apart, and the direction of the last tells photos."""
         taps = [tap for tap in self.taps for _ in range(self.backbone.channels[tap.level])]
-        steady = [(column, tap.level) for column, tap in enumerate(taps) if tap.pool != "max"]
+        steady = [(column, tap.level) for column, tap in enumerate(taps) if tap.pool in _STEADY]
         early = [column for column, level in steady if level < self.cut - 1]
         last = [column for column, level in steady if level == self.cut - 1]
         return [View(early or last), View(last, direction_only=True)]
@@ -196,5 +208,5 @@ class PretrainedDesign(Headed):
         return self.aspect == "kept" and max(sides) > _NEARLY_SQUARE * min(sides)
 
     def _all_taps(self) -> list[Tap]:
-        pools = get_args(Pool)[: 2 + self.backbone.has_token]
+        pools = get_args(Pool)[: 3 + self.backbone.has_token]
         return [Tap(level, pool) for level in range(len(self.backbone.taps)) for pool in pools]
