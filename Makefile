@@ -22,7 +22,7 @@ bench-quality: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.quality
 
 bench-speed: .venv/.installed
-	@$(BIN)/python -m benchmarks.speed
+	@$(BIN)/python -m benchmarks.speed.same_work
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

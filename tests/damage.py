@@ -1,6 +1,6 @@
 """A project that holds every kind of stored file, and what must happen when one is damaged.
 
-The tests try one kind of damage. `python -m benchmarks.damage` tries them all.
+The tests try one kind of damage. `python -m benchmarks.survival.damage` tries them all.
 """
 
 import shutil

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from benchmarks.datasets import SPLITS, SUMMED
+from benchmarks.quality.standings import print_standings
+from benchmarks.quality.worth import interval
 from benchmarks.results import remembered
-from benchmarks.standings import print_standings
-from benchmarks.worth import interval
 
 
 @pytest.mark.parametrize("name", SPLITS)
@@ -57,7 +57,7 @@ def test_the_interval_of_one_split_is_students():
 
 @pytest.mark.parametrize("best", [3e-5, 3e-4, 1e-3, 1e-2])
 def test_the_resnets_grid_grows_until_its_best_rate_is_inside(best):
-    from benchmarks.peers.resnet import search_rates
+    from benchmarks.quality.peers.resnet import search_rates
 
     losses = search_rates(lambda rate: abs(math.log(rate / best)))
     assert min(losses, key=losses.get) == best

@@ -118,7 +118,8 @@ class PretrainedDesign(Headed):
     def key(self, signature: Signature, epochs: float) -> str:
         network = (self.backbone.model, self.source.revision, self.input(signature), self.taps)
         training = (self.tuning, self.augmentation, self.learning_rate, epochs)
-        return hashlib.sha256(repr((network, self.trains and training)).encode()).hexdigest()[:16]
+        facts = network, training if self.trains else self.integers
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     def smaller(self, keep_resolution: bool) -> Iterator[Self]:
         if self.tuning == "all":
