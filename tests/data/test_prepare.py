@@ -88,6 +88,17 @@ def test_only_changed_images_are_decoded_again_even_after_a_move(data, tmp_path,
     assert decoded == [1]
 
 
+def test_many_images_are_decoded_in_processes_with_the_same_result(data, tmp_path, monkeypatch):
+    (data / "no/cut.jpg").write_bytes(encode(picture(7), "jpeg")[:-40])
+    settings = DataSettings(skip_unreadable=True)
+    in_threads = prepare(data, settings, state=tmp_path / "first", name="x")
+    monkeypatch.setattr(scan, "MANY_IMAGES", 1)
+    monkeypatch.setattr(scan, "decode", None)  # Only other processes can decode now.
+    in_processes = prepare(data, settings, state=tmp_path / "second", name="x")
+    assert list(in_processes.audit.unreadable) == ["no/cut.jpg"]
+    assert (in_processes.digest, in_processes.audit) == (in_threads.digest, in_threads.audit)
+
+
 def test_two_processes_at_once_agree_and_print_nothing_else(data):
     outputs = [script.communicate() for script in [start_script(data), start_script(data)]]
     assert outputs == [(prepared(data, name="x").digest + "\n", "")] * 2

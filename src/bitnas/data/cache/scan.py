@@ -1,7 +1,7 @@
 """Reads every image once: first the headers, then the pixels, both through the cache."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +18,7 @@ from bitnas.data.cache.fingerprint import (
     wave_signs,
     without_false_colour,
 )
+from bitnas.data.cache.processes import map_in_processes
 from bitnas.data.cache.sketch import Sketch, one_thread_each, sketch
 from bitnas.data.cache.store import Cache
 from bitnas.data.sources.files import ImageFile
@@ -31,6 +32,7 @@ Entries = dict[str, bytes]
 
 _SKETCH_VERSION = "1"  # Raise this whenever sketches or fingerprints change.
 _BATCH = 256
+MANY_IMAGES, _SMALL_PIXELS = 5000, 2**19
 _COMMIT_BYTES = 32 * 2**20  # Each commit rewrites much of the index, so they are few.
 
 
@@ -39,6 +41,9 @@ class Surveyed:
     file: ImageFile
     content_hash: str
     header: Header
+
+
+_Decoding = tuple[Surveyed, str, bytes | None]  # with its key, and what is known of it
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ def survey(
         return Surveyed(file, content_hash, Header(**header))
 
     keys = [file.stamp and f"{file.stamp}:{decoding}" for file in files]
-    records = _cached(work, files, keys, cache)
+    records = _cached(work, files, keys, cache, map_in_threads)
     return [
         record if isinstance(record, ImageError) else parse(file, record)
         for file, record in zip(files, records, strict=True)
@@ -89,7 +94,7 @@ def decode_all(
     keys = [f"{picture}:{rule.width}x{rule.height}" for picture in pictures]
     jobs = list(zip(images, keys, map(cache.get(pictures).get, pictures), strict=True))
     with one_thread_each():
-        records = _cached(partial(_decode, rule), jobs, keys, cache)
+        records = _cached(partial(_decode, rule), jobs, keys, cache, _share_out_decoding)
     return [
         record if isinstance(record, ImageError) else Decoded(key, **json.loads(record))
         for key, record in zip(keys, records, strict=True)
@@ -133,7 +138,7 @@ def _pictures(keys: list[str], cache: Cache) -> list[Image.Image]:
     return [unpack(stored[key]) for key in keys]
 
 
-def _decode(rule: Preprocessing, job: tuple[Surveyed, str, bytes | None]) -> tuple[bytes, Entries]:
+def _decode(rule: Preprocessing, job: _Decoding) -> tuple[bytes, Entries]:
     image, key, known = job
     content = image.file.read()
     if digest(content) != image.content_hash:
@@ -157,28 +162,42 @@ def _decode(rule: Preprocessing, job: tuple[Surveyed, str, bytes | None]) -> tup
     return json.dumps(record).encode(), entries
 
 
+def _share_out_decoding[Result](
+    work: Callable[[_Decoding], Result], jobs: Sequence[_Decoding]
+) -> Generator[Result, None, None]:
+    """Large images are decoded outside the GIL, so threads will do. Small ones mostly hold it."""
+    largest = max((image.header.width * image.header.height for image, *_ in jobs), default=0)
+    if len(jobs) < MANY_IMAGES or largest > _SMALL_PIXELS:
+        return map_in_threads(work, jobs)
+    portable = ((replace(it, file=it.file.portable()), key, known) for it, key, known in jobs)
+    return map_in_processes(work, portable)
+
+
+def _attempt[Item](
+    work: Callable[[Item], tuple[bytes, Entries]], item: Item
+) -> tuple[bytes | ImageError, Entries]:
+    try:
+        return work(item)
+    except ImageError as error:
+        return ImageError(str(error)), {}  # The traceback would keep the image alive.
+
+
 def _cached[Item](
     work: Callable[[Item], tuple[bytes, Entries]],
     items: Sequence[Item],
     keys: Sequence[str | None],
     cache: Cache,
+    share_out: Callable[..., Generator[tuple[bytes | ImageError, Entries], None, None]],
 ) -> list[bytes | ImageError]:
     """Each item's record. `work` makes the missing ones, with any entries to store beside them."""
-
-    def attempt(index: int) -> tuple[int, bytes | ImageError, Entries]:
-        try:
-            return index, *work(items[index])
-        except ImageError as error:
-            return index, ImageError(str(error)), {}  # The traceback would keep the image alive.
-
     known = cache.get(filter(None, keys))
     records: dict[int, bytes | ImageError]
     records = {index: known[key] for index, key in enumerate(keys) if key and key in known}
     missing = [index for index in range(len(items)) if index not in records]
     unsaved: Entries = {}
     unsaved_bytes = 0
-    with closing(map_in_threads(attempt, missing)) as results:
-        for index, record, entries in results:
+    with closing(share_out(partial(_attempt, work), [items[i] for i in missing])) as results:
+        for index, (record, entries) in zip(missing, results, strict=True):
             records[index] = record
             if (key := keys[index]) and isinstance(record, bytes):
                 unsaved |= {key: record, **entries}

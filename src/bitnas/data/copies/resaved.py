@@ -2,21 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import dctn
-from scipy.spatial import KDTree
 
 from bitnas.data.cache.fingerprint import OUTLINE_SIDE
 from bitnas.data.cache.scan import Decoded, thumbnails
 from bitnas.data.cache.store import Cache
 from bitnas.data.copies.comparison import is_copy
 from bitnas.data.copies.groups import connect
-from bitnas.threads import THREADS
+from bitnas.threads import map_in_threads
 
 CROWD = 12  # More different images than this that pass for each other may be a camera's scene.
 _LONGEST_REACH = 6 * OUTLINE_SIDE
+_QUERIES_AT_ONCE = 64
 
 Pairs = list[tuple[str, str]]
 
@@ -59,19 +59,35 @@ def _candidates(
     """For each query, the nearest references whose outlines are as near as a copy's can be."""
     if not queries or not references:
         return
-    (wanted, contrast), (known, _) = _outlines(queries), _outlines(references)
+    wanted, known = _outlines(queries), _outlines(references)
     # Saving and resizing disturb an outline more where it has more contrast.
+    contrast = wanted.std(axis=1, dtype=float)
     reach = np.minimum((1.5 + 0.15 * contrast) * OUTLINE_SIDE, _LONGEST_REACH) + 1e-6
-    nearest = KDTree(known, 32).query(wanted, CROWD + 1, 0, 2, _LONGEST_REACH + 1, THREADS)
-    for query, limit, distances, rows in zip(queries, reach, *nearest, strict=True):
-        near = [references[row] for row in rows[distances <= limit]]
-        if others := [image for image in near if image is not query]:
+    limits = np.floor(reach**2).astype(np.float32) - np.square(wanted).sum(axis=1)
+    # With these columns, one product gives the squared distances, less the query's own square.
+    wanted = np.column_stack([-2 * wanted, np.ones(len(wanted), np.float32)])
+    known = np.column_stack([known, np.square(known).sum(axis=1)])
+
+    # Against all: with this many axes a k-d tree prunes little, and took ten times as long.
+    def nearest(block: NDArray[np.intp]) -> list[list[int]]:
+        distances = wanted[block] @ known.T
+        return [_nearest(*each) for each in zip(distances, limits[block], strict=True)]
+
+    blocks = np.array_split(np.arange(len(queries)), -(-len(queries) // _QUERIES_AT_ONCE))
+    found = chain.from_iterable(map_in_threads(nearest, blocks))
+    for query, rows in zip(queries, found, strict=True):
+        if others := [references[row] for row in rows if references[row] is not query]:
             yield query, others[:CROWD]
 
 
-def _outlines(images: list[Decoded]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """As cosine transforms, which keep distances and give a tree a few axes that matter."""
+def _nearest(distances: NDArray[np.float32], limit: float) -> list[int]:
+    rows = np.flatnonzero(distances <= limit)
+    if len(rows) > CROWD + 1:
+        rows = rows[distances[rows] <= np.partition(distances[rows], CROWD)[CROWD]]
+    return list(rows[np.argsort(distances[rows], kind="stable")[: CROWD + 1]].tolist())
+
+
+def _outlines(images: list[Decoded]) -> NDArray[np.float32]:
+    """Whole numbers around 0, whose sums of products float32 holds exactly."""
     levels = np.frombuffer(bytes.fromhex("".join(image.outline for image in images)), np.uint8)
-    outlines = levels.reshape(-1, OUTLINE_SIDE, OUTLINE_SIDE).astype(float)
-    waves = dctn(outlines, axes=(1, 2), norm="ortho")
-    return waves.reshape(len(images), -1), outlines.std(axis=(1, 2))
+    return levels.reshape(len(images), -1).astype(np.float32) - 128

@@ -7,8 +7,9 @@ import time
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -59,6 +60,13 @@ class ImageFile:
             raise ImageError(f"is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
         return self._read(self.size or MAX_FILE_BYTES)
 
+    def portable(self) -> "ImageFile":
+        """A copy for another process, which holds the content, or else why it has none."""
+        try:
+            return replace(self, open=partial(BytesIO, self.read()))
+        except ImageError as error:
+            return replace(self, open=partial(_refuse, str(error)))
+
     def is_image(self) -> bool:
         if not re.fullmatch(r"(\.\d+)?", self.suffix):
             return self.suffix in IMAGE_SUFFIXES
@@ -78,6 +86,10 @@ class ImageFile:
             raise ImageError(f"cannot be read ({error.strerror or error})") from error
         except Exception as error:  # Each compression method has its own error type.
             raise ImageError(f"cannot be unpacked ({error})") from error
+
+
+def _refuse(problem: str) -> IO[bytes]:
+    raise ImageError(problem)
 
 
 def list_images(path: Path) -> list[ImageFile]:

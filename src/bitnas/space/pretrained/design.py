@@ -13,6 +13,7 @@ from bitnas.space.pretrained.backbones import MEASURED_SIDE, Backbone
 RESOLUTIONS = (112, 160, 224, 336)
 _CUT_DOWN_TO = (64, 80, 96, 112, 128, 160, 192, 224, 280, 336)
 _MOST_ENLARGED = 1.35  # beyond 224 pixels
+_TINY_SIDE, _MOST_FOR_TINY = 96, 160  # Enlarged further, such images scored worse.
 _MOST_ASPECT = 4.0
 _NEARLY_SQUARE = 1.15
 _MAXIMA_WEIGHT = 0.4  # They find small defects, and are noisier than averages.
@@ -197,6 +198,8 @@ class PretrainedDesign(Headed):
         side = math.sqrt(signature.image.height * signature.image.width)
         too_fine = self.resolution > max(MEASURED_SIDE, _MOST_ENLARGED * side)
         resolution = MEASURED_SIDE if too_fine else self.resolution
+        if side < _TINY_SIDE:
+            resolution = min(resolution, _MOST_FOR_TINY)
         return replace(self, resolution=resolution, aspect=self.extractor(signature).aspect)
 
     def _weight(self, tap: Tap) -> float:
