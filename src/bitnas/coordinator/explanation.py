@@ -92,7 +92,8 @@ def _explain(source: NamedInput, model: Classifier, attention: Attention, into: 
     (heat,) = attention(preprocess(content, rule)[None], np.array([called]))
     shown = _in_own_shape(content, rule)
     is_wide = shown.width > 2 * shown.height
-    both = np.concatenate([shown, under_heat(shown, heat)], axis=0 if is_wide else 1)
+    halves = [np.asarray(each) for each in (shown, under_heat(shown, heat))]
+    both = np.concatenate(halves, axis=0 if is_wide else 1)
     picture = BytesIO()
     Image.fromarray(both).save(picture, "png", compress_level=3)
     return Explained(prediction, _write_new(into, source.name, picture.getvalue()))

@@ -253,7 +253,8 @@ class _Answers:
                 "auc": positive if 2 * positive.sum() < len(positive) else ~positive,
             }[metric]
             # A random AUC varies a third as much as a share of the rarer class would.
-            return rests_on.sum() * (3 if metric == "auc" else 1), len(np.unique(groups[rests_on]))
+            images = int(rests_on.sum()) * (3 if metric == "auc" else 1)
+            return images, len(np.unique(groups[rests_on]))
         distinct = len(np.unique(groups))
         if metric == "accuracy":
             return len(groups), distinct

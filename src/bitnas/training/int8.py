@@ -36,7 +36,7 @@ class _IntegerLinear(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens.float()
         peak = tokens.abs().amax(-1, keepdim=True) + 1e-12
-        product: Tensor = _Product.apply(tokens / peak, self.weight) * self.step * peak  # type: ignore[no-untyped-call]
+        product: Tensor = _Product.apply(tokens / peak, self.weight) * self.step * peak
         return product if self.bias is None else product + self.bias
 
 

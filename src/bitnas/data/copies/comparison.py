@@ -52,7 +52,8 @@ def difference(first: Image.Image, second: Image.Image) -> Difference:
 
 def _blur(plane: Plane, sigma: float) -> Plane:
     height, width = plane.shape[-2:]
-    return _blur_matrix(height, sigma) @ plane @ _blur_matrix(width, sigma).T
+    blurred: Plane = _blur_matrix(height, sigma) @ plane @ _blur_matrix(width, sigma).T
+    return blurred
 
 
 @lru_cache(maxsize=256)

@@ -61,7 +61,7 @@ class Layouts:
                 if likeness[row].flat[best] >= _LEAST_LIKENESS:
                     pair = block[row], int(rows[row].flat[best])
                     first, second = (self._sketches[each].grey for each in pair)
-                    turn = best // rows.shape[2]
+                    turn = int(best) // rows.shape[2]
                     found.append(Guess(*pair, partial(_whole_warp, first, second, turn)))
         return found
 
