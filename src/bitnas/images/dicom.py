@@ -129,7 +129,8 @@ def _table(descriptor: list[int], data: Any, file: Dataset) -> NDArray[Any]:
 
 def _look_up(values: NDArray[Any], descriptor: list[int], table: NDArray[Any]) -> NDArray[Any]:
     # pydicom's index has the type of the entries, so it wraps round in a long table of bytes.
-    return table.take(values.astype(np.int32) - descriptor[1], axis=0, mode="clip")
+    found: NDArray[Any] = table.take(values.astype(np.int32) - descriptor[1], axis=0, mode="clip")
+    return found
 
 
 def _white(table: NDArray[Any], bits: int) -> int:
