@@ -9,5 +9,9 @@ def write_random_weights(model, folder):
     import timm  # takes seconds, which a run that skips the GPU tests should not pay
 
     torch.manual_seed(0)
-    save_file(timm.create_model(model).state_dict(), file := f"{folder}/{model}.safetensors")
+    weights = timm.create_model(model).state_dict()
+    for name in weights:
+        if name.endswith("gamma"):  # It starts near 0, where a block would have no effect.
+            weights[name].fill_(0.1)
+    save_file(weights, file := f"{folder}/{model}.safetensors")
     return file

@@ -99,6 +99,22 @@ def test_many_images_are_decoded_in_processes_with_the_same_result(data, tmp_pat
     assert (in_processes.digest, in_processes.audit) == (in_threads.digest, in_threads.audit)
 
 
+def test_the_decoding_processes_end_when_their_parent_is_killed(data):
+    fill(data, "no", count=200, start=100)
+    trouble = """
+from bitnas.data.cache import scan, store
+scan.MANY_IMAGES, scan._COMMIT_BYTES, put = 1, 0, store.Cache.put
+def put_or_die(cache, entries):
+    if any(key.endswith("pixels") for key in entries):
+        os.kill(os.getpid(), signal.SIGKILL)
+    put(cache, entries)
+store.Cache.put = put_or_die
+"""
+    script = start_script(data, trouble)
+    script.communicate(timeout=30)  # Any process left over would hold the pipes open.
+    assert script.returncode == -9
+
+
 def test_two_processes_at_once_agree_and_print_nothing_else(data):
     outputs = [script.communicate() for script in [start_script(data), start_script(data)]]
     assert outputs == [(prepared(data, name="x").digest + "\n", "")] * 2

@@ -82,7 +82,9 @@ def test_a_backbone_gives_the_features_that_it_gives_on_the_cpu(card, tmp_path, 
     assert np.linalg.norm(on_card - on_cpu) < 0.03 * np.linalg.norm(on_cpu)
 
 
-@pytest.mark.parametrize(("backbone", "tuning"), [(0, "all"), (2, "last"), (3, "last")])
+@pytest.mark.parametrize(
+    ("backbone", "tuning"), [(0, "all"), (2, "last"), (3, "last"), (4, "last")]
+)
 def test_a_backbone_is_fine_tuned_and_predicts_the_same_on_the_cpu(
     card, tmp_path, backbone, tuning
 ):

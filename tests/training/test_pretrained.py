@@ -12,6 +12,7 @@ from bitnas.training import loop
 from bitnas.training.backbones import describe
 from bitnas.training.export import to_onnx
 from bitnas.training.jobs import Fold, Job, Member
+from bitnas.training.network import build
 from tests.support import draw_images
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
@@ -47,6 +48,15 @@ def test_fine_tuning_starts_from_the_frozen_head_and_its_graph_agrees(weights):
     graph = to_onnx([Member(design, trained.weights, base=weights)], signature, 1, 0)
     (shipped,) = onnxruntime.InferenceSession(graph).run(None, {"image": IMAGES[40:]})
     np.testing.assert_allclose(shipped, torch.tensor(trained.logits).sigmoid(), atol=1e-3)
+
+
+def test_heat_maps_come_from_the_logits_and_leave_the_mean_out_of_the_spread(weights):
+    network = build(PretrainedDesign(SMALLEST, 96), Signature.of(IMAGES.shape), weights).eval()
+    inputs = network.normalise(network.resize(torch.tensor(IMAGES[:2])))
+    logits, maps = network.with_maps(inputs)
+    torch.testing.assert_close(logits, network(inputs), atol=1e-3, rtol=1e-3)
+    centred = [bool(each.mean((2, 3)).abs().max() < 1e-3) for each in maps]
+    assert centred == [False, False, True] * 2  # average, maximum and spread, at two levels
 
 
 def test_a_backbone_that_two_members_share_is_stored_and_counted_once(weights):

@@ -77,7 +77,7 @@ def fit_head(
 
     classes = np.arange(outputs) if outputs > 1 else np.array([1])
     targets = (_TO_LOGITS * ((labels[:, None] == classes) - 1 / max(outputs, 2))).astype(np.float32)
-    form = _dual if len(labels) <= MOST_IN_KERNEL else _primal
+    form = _dual if len(labels) <= max(MOST_IN_KERNEL, len(mean)) else _primal
     solve = form(inputs, targets, np.unique(groups, return_inverse=True)[1])
 
     def attempt(penalty: float) -> tuple[float, float, Calibration, _Fit]:
@@ -158,18 +158,21 @@ def _primal(
     pieces = [np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE) for rows in folds]
     grams, moments = [], []
     for fold in pieces:
-        gram = moment = np.zeros((), np.float32)
+        width = inputs(fold[0][:0]).shape[1]
+        gram, moment = (np.zeros((width, n), np.float32) for n in (width, targets.shape[1]))
         for rows in fold:
             matrix = inputs(rows)
-            gram, moment = gram + matrix.T @ matrix, moment + matrix.T @ targets[rows]
+            gram += matrix.T @ matrix
+            moment += matrix.T @ targets[rows]
         grams.append(gram)
         moments.append(moment)
 
     def coefficients(penalty: float, without: int | None) -> Floats:
-        gram, moment = (
-            np.asarray(sum(part for fold, part in enumerate(parts) if fold != without))
-            for parts in (grams, moments)
-        )
+        gram, moment = np.zeros_like(grams[0]), np.zeros_like(moments[0])
+        for fold in range(_PRIMAL_FOLDS):
+            if fold != without:  # In place, since each may be 150 MB.
+                gram += grams[fold]
+                moment += moments[fold]
         # float32 sums of this many rows are not exact enough for the smallest penalties.
         gram[np.diag_indices_from(gram)] += max(penalty, 1e-6 * len(targets))
         factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)

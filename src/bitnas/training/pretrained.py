@@ -120,10 +120,18 @@ class PretrainedNetwork(Network):
 
     def with_maps(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         # Detached, so that each level is credited only with what the head reads from it.
-        levels = [(maps.detach().requires_grad_(), token) for maps, token in self._levels(inputs)]
-        read = [levels[level][0] for level in sorted({tap.level for tap in self._taps})]
-        fine = [maps for maps in read if maps[0, 0].numel() >= _LEAST_CELLS]
-        return self._logits(self._pooled(levels)), (fine or read)[-2:]
+        levels, read, pooled = self._levels(inputs), {}, []
+        for level, pool in self._taps:
+            maps, token = levels[level]
+            if pool != "token":
+                # A place adds to the spread by its distance from the mean, not by its value.
+                centre = maps.mean((2, 3), keepdim=True) if pool == "spread" else 0
+                maps = read[level, pool] = (maps - centre).detach().requires_grad_()
+            pooled.append(_pool(pool, maps, token))
+        used = sorted({level for level, _ in read})
+        fine = [level for level in used if levels[level][0][0, 0].numel() >= _LEAST_CELLS]
+        shown = [maps for (level, _), maps in read.items() if level in (fine or used)[-2:]]
+        return self._logits(torch.cat(pooled, 1)), shown
 
     def with_summary(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         features = self._pooled(self._levels(inputs))

@@ -32,7 +32,8 @@ Entries = dict[str, bytes]
 
 _SKETCH_VERSION = "1"  # Raise this whenever sketches or fingerprints change.
 _BATCH = 256
-MANY_IMAGES, _SMALL_PIXELS = 5000, 2**19
+MANY_IMAGES, _SMALL_PIXELS = 5000, 2**17
+_PIXELS_A_ROUND, _IMAGES_A_ROUND = 2**25, 1024
 _COMMIT_BYTES = 32 * 2**20  # Each commit rewrites much of the index, so they are few.
 
 
@@ -170,7 +171,7 @@ def _share_out_decoding[Result](
     if len(jobs) < MANY_IMAGES or largest > _SMALL_PIXELS:
         return map_in_threads(work, jobs)
     portable = ((replace(it, file=it.file.portable()), key, known) for it, key, known in jobs)
-    return map_in_processes(work, portable)
+    return map_in_processes(work, portable, min(_PIXELS_A_ROUND // largest, _IMAGES_A_ROUND))
 
 
 def _attempt[Item](

@@ -125,7 +125,9 @@ class PretrainedDesign(Headed):
     def smaller(self, keep_resolution: bool) -> Iterator[Self]:
         if self.tuning == "all":
             yield replace(self, tuning="last")
-        if not keep_resolution and (lower := [r for r in _CUT_DOWN_TO if r < self.resolution]):
+        multiple = self.backbone.multiple
+        lower = [r for r in _CUT_DOWN_TO if round(r / multiple) < round(self.resolution / multiple)]
+        if lower and not keep_resolution:
             yield replace(self, resolution=lower[-1])
         yield replace(self, depth=max(1, self.cut - 1))
         yield replace(self, pools="average")
