@@ -119,8 +119,10 @@ class PretrainedNetwork(Network):
         return self._logits(self._pooled(self._levels(inputs)))
 
     def with_maps(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
-        # Detached, so that each level is credited only with what the head reads from it.
-        levels, read, pooled = self._levels(inputs), {}, []
+        # Each level is credited only with what the head reads from it, so the backbone needs no
+        # gradients, which would take gigabytes.
+        with torch.no_grad():
+            levels, read, pooled = self._levels(inputs), {}, []
         for level, pool in self._taps:
             maps, token = levels[level]
             if pool != "token":
