@@ -47,7 +47,7 @@ def eager_networks(name, signature):
         if design.source:
             design = replace(design, backbone=replace(design.backbone, integers=False))
         network = build(design, signature).eval()
-        network.move_to(torch.device("cpu"))
+        network.to(memory_format=torch.channels_last)
         yield network
 
 

@@ -68,7 +68,7 @@ def _candidates(
     wanted = np.column_stack([-2 * wanted, np.ones(len(wanted), np.float32)])
     known = np.column_stack([known, np.square(known).sum(axis=1)])
 
-    # Against all: with this many axes a k-d tree prunes little, and took ten times as long.
+    # Against all: with this many axes a k-d tree prunes little.
     def nearest(block: NDArray[np.intp]) -> list[list[int]]:
         distances = wanted[block] @ known.T
         return [_nearest(*each) for each in zip(distances, limits[block], strict=True)]
