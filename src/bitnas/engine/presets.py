@@ -41,6 +41,8 @@ class Preset:
 
 
 def preset_for(settings: SearchSettings, backbones: Sequence[Backbone] = ()) -> Preset:
+    limit = Cost(parameters=settings.max_params or math.inf)
+    backbones = [each.within(limit.parameters) for each in backbones]
     pretrained = [pretrained_family(backbones)] if backbones else []
 
     def scratch(space: Space, starts: tuple[Design, ...] = ()) -> dict[str, Any]:
@@ -49,7 +51,7 @@ def preset_for(settings: SearchSettings, backbones: Sequence[Backbone] = ()) -> 
         return {
             "families": (*pretrained, Family("scratch", space, starts)),
             "reference": space.decode(space.encode(STARTS[0])) if starts else STARTS[0],
-            "limit": Cost(parameters=settings.max_params or math.inf),
+            "limit": limit,
             "keep_resolution": settings.image_size is not None,
             "most_epochs": settings.epochs or math.inf,
         }

@@ -136,7 +136,7 @@ class Headed(Design):
 
     @abstractmethod
     def quicker(self) -> Iterator[Self]:
-        """This fine-tuning, and then ever quicker ones of the same layers."""
+        """This design, and then ever quicker ones with the same layers."""
 
     @abstractmethod
     def suited(self, signature: Signature) -> Self:
@@ -177,6 +177,11 @@ def shrink[D: "Design"](
     def excess(candidate: D) -> float:
         return math.prod(max(share, 1.0) for share in shares(candidate))
 
+    if isinstance(design, Headed) and not keep_resolution:
+        # A pretrained network loses less by fewer pixels than by fewer layers.
+        design = shrink(design, signature, Cost(limit.parameters), keep_resolution=True)
+        options = list(design.quicker())
+        design = next((each for each in options if excess(each) <= 1), options[-1])
     while (current := excess(design)) > 1:
         steps = design.smaller(keep_resolution)
         if not (smaller := [step for step in steps if excess(step) < current]):

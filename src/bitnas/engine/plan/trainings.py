@@ -144,9 +144,6 @@ class Planner:
             affordable = max(affordable, floor)
         if isinstance(design, Headed):
             design = self._on_affordable(design.suited(self.signature), _TOO_DEAR * affordable)
-            # Fewer pixels cost a fine-tuning less accuracy than fewer layers do.
-            options = [design] if self.preset.keep_resolution else list(design.quicker())
-            design = self._first_within(options, affordable)
         limit = self.preset.limit._replace(seconds=affordable)
         design = shrink(design, self.signature, limit, keep_resolution=self.preset.keep_resolution)
         if self.full_seconds(design, self.folds.trial) > seconds:
@@ -201,9 +198,6 @@ class Planner:
             each for f in self.preset.families for each in f.starts if isinstance(each, Headed)
         ]
         options = [design, *(design.on(each).suited(self.signature) for each in reversed(starts))]
-        return self._first_within(options, seconds)
-
-    def _first_within(self, options: Sequence[Headed], seconds: float) -> Headed:
         return next((o for o in options if o.cost(self.signature).seconds <= seconds), options[-1])
 
     def _refit_needs(self, leaders: Sequence[Design]) -> float:

@@ -1,6 +1,8 @@
 """The pretrained networks that a search chooses among."""
 
-from dataclasses import dataclass
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from typing import Self
 
 from bitnas.space.family import Source
 
@@ -24,6 +26,17 @@ class Backbone:
     milliseconds_a_gigaflop: float = 15.0  # in ONNX Runtime, on `model.runtime`'s reference core
     # Whether its linear layers run in 8 bits when frozen. Only where that was seen to cost little.
     integers: bool = False
+
+    def within(self, parameters: float) -> Self:
+        """Without the levels that such a limit rules out, so that no time goes to them."""
+        levels = max(1, bisect_left(self.parameters, parameters))
+        return replace(
+            self,
+            taps=self.taps[:levels],
+            channels=self.channels[:levels],
+            parameters=self.parameters[:levels],
+            megaflops=self.megaflops[:levels],
+        )
 
 
 def _published(model: str, revision: str, licence: str) -> tuple[str, Source]:

@@ -123,18 +123,13 @@ class PretrainedDesign(Headed):
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     def smaller(self, keep_resolution: bool) -> Iterator[Self]:
-        if self.tuning == "all":
-            yield replace(self, tuning="last")
-        multiple = self.backbone.multiple
-        lower = [r for r in _CUT_DOWN_TO if round(r / multiple) < round(self.resolution / multiple)]
-        if lower and not keep_resolution:
-            yield replace(self, resolution=lower[-1])
+        yield self._lighter()
         yield replace(self, depth=max(1, self.cut - 1))
         yield replace(self, pools="average")
         yield replace(self, levels="deepest")
 
     def quicker(self) -> Iterator[Self]:
-        lighter = replace(self, tuning="last")
+        lighter = self._lighter()
         yield from (self, lighter)
         lower = (each for each in reversed(_CUT_DOWN_TO) if each < self.resolution)
         yield from (replace(lighter, resolution=each) for each in lower)
@@ -203,6 +198,9 @@ class PretrainedDesign(Headed):
         if side < _TINY_SIDE:
             resolution = min(resolution, _MOST_FOR_TINY)
         return replace(self, resolution=resolution, aspect=self.extractor(signature).aspect)
+
+    def _lighter(self) -> Self:
+        return replace(self, tuning="last") if self.tuning == "all" else self
 
     def _weight(self, tap: Tap) -> float:
         # A CNN's early levels know only edges, while a transformer's all see the whole image.
