@@ -92,7 +92,7 @@ def test_the_walkthrough_leads_from_images_to_a_served_champion(
     assert f"good {60 - len(MISFILED) + len(wrong)}," in results["search"].stderr
     for number in tags:
         report = (project / f"mlruns/reports/parts/version-{number}.html").read_text("utf-8")
-        assert "Its Grad-CAM map" in report or "made no mistake" in report
+        assert "Its heat map" in report or "made no mistake" in report
     assert "Scored parts/2 on all 20 images" in results["evaluate"].stderr
 
     # The first version's test images are still test images, so its own score is the one to beat.

@@ -9,10 +9,12 @@ from huggingface_hub import hf_hub_download
 from bitnas.space import Signature, total_cost
 from bitnas.space.pretrained import BACKBONES, PretrainedDesign
 from bitnas.training import loop
+from bitnas.training.attention import heat_maps
 from bitnas.training.backbones import describe
 from bitnas.training.export import to_onnx
 from bitnas.training.jobs import Fold, Job, Member
 from bitnas.training.network import build
+from tests.backbones import write_random_weights
 from tests.support import draw_images
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
@@ -64,3 +66,14 @@ def test_a_backbone_that_two_members_share_is_stored_and_counted_once(weights):
     signature = Signature.of(IMAGES.shape)
     graph = to_onnx([Member(each, {}, base=weights) for each in designs], signature, 1, 0)
     assert len(graph) / 4 == pytest.approx(total_cost(designs, signature).parameters, rel=0.05)
+
+
+def test_a_transformer_in_integers_has_its_heat_on_the_object(tmp_path):
+    backbone = next(each for each in BACKBONES if each.has_token and each.integers)
+    design = PretrainedDesign(backbone, 112, depth=1)
+    member = Member(design, {}, base=write_random_weights(backbone.model, tmp_path))
+    image = np.full((1, 112, 112, 1), 60, np.uint8)
+    image[0, 70:98, 14:42] = 220
+    (heat,) = heat_maps(member, Signature.of(image.shape), image, np.array([1]))
+    assert heat[5:7, 1:3].min() > 0.5
+    assert heat[:3].max() == heat[:, 5:].max() == 0

@@ -15,7 +15,7 @@ from bitnas.model.metrics import score
 from bitnas.space import Shape, Signature
 from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, STARTS
 from bitnas.training import fourier, loop
-from bitnas.training.attention import grad_cam
+from bitnas.training.attention import heat_maps
 from bitnas.training.augmentation import augment, warp
 from bitnas.training.batches import batches
 from bitnas.training.export import to_onnx
@@ -213,11 +213,11 @@ def test_only_the_mirroring_augmentations_swap_left_and_right():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_grad_cam_points_at_the_evidence(seed):
+def test_a_heat_map_points_at_the_evidence(seed):
     member = Member(SMALL, train(epochs=15, seed=seed).weights)
     image = draw_images([0])[..., None]
     image[0, 10:15, 1:6] += 110
-    (heat,) = grad_cam(member, SIGNATURE, image, np.array([True]))
+    (heat,) = heat_maps(member, SIGNATURE, image, np.array([True]))
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     assert row >= heat.shape[0] / 2 > column
 

@@ -44,8 +44,14 @@ class _Product(torch.autograd.Function):
     """Of values from -1 to 1, once rounded to whole steps, and integer weights."""
 
     @staticmethod
-    def forward(_: Any, values: Tensor, weight: Tensor) -> Tensor:
+    def forward(context: Any, values: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(weight)
         return (values * _INPUT_STEPS).round() @ weight.float()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        """As if nothing were rounded, for heat maps."""
+        return gradient @ context.saved_tensors[0].float().T * _INPUT_STEPS, None
 
     @staticmethod
     def symbolic(graph: Any, values: Any, weight: Any) -> Any:

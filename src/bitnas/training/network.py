@@ -57,6 +57,10 @@ class Network(nn.Module, ABC):
     def device(self) -> torch.device:
         return self.mean.device
 
+    def patch_embedding(self) -> nn.Module | None:
+        """The convolution that turns a transformer's patches into tokens."""
+        return None
+
     def predict(self, images: Tensor) -> Tensor:
         """The logits of stored images."""
         return self._over_views(self(self._views_of(images)))

@@ -118,17 +118,23 @@ class PretrainedNetwork(Network):
     def forward(self, inputs: Tensor) -> Tensor:
         return self._logits(self._pooled(self._levels(inputs)))
 
+    def patch_embedding(self) -> nn.Module | None:
+        convolutions = (each for each in self.backbone.modules() if isinstance(each, nn.Conv2d))
+        return next(convolutions, None) if self.design.backbone.has_token else None
+
     def with_maps(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         # Each level is credited only with what the head reads from it, so the backbone needs no
         # gradients, which would take gigabytes.
         with torch.no_grad():
             levels, read, pooled = self._levels(inputs), {}, []
-        for level, pool in self._taps:
+        centres = torch.split(self.centre, [levels[level][0].shape[1] for level, _ in self._taps])
+        for (level, pool), usual in zip(self._taps, centres, strict=True):
             maps, token = levels[level]
             if pool != "token":
-                # A place adds to the spread by its distance from the mean, not by its value.
-                centre = maps.mean((2, 3), keepdim=True) if pool == "spread" else 0
-                maps = read[level, pool] = (maps - centre).detach().requires_grad_()
+                # A place counts by its distance from what is usual, or from the mean for a spread.
+                origin = (maps.mean((2, 3)) if pool == "spread" else usual)[..., None, None]
+                read[level, pool] = (maps - origin).requires_grad_()
+                maps = read[level, pool] + origin
             pooled.append(_pool(pool, maps, token))
         used = sorted({level for level, _ in read})
         fine = [level for level in used if levels[level][0][0, 0].numel() >= _LEAST_CELLS]

@@ -124,9 +124,9 @@ def _turn(key: str, threads: int) -> Iterator[tuple["torch.Tensor", "torch.devic
 def explain(
     member: Member, signature: Signature, images: NDArray[np.uint8], classes: NDArray[Any]
 ) -> NDArray[np.float32]:
-    from bitnas.training.attention import grad_cam
+    from bitnas.training.attention import heat_maps
 
-    return grad_cam(member, signature, images, classes)
+    return heat_maps(member, signature, images, classes)
 
 
 def summarise(key: str, member: Member, signature: Signature, rows: Rows) -> NDArray[np.float32]:

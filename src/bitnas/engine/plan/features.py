@@ -24,7 +24,7 @@ UNTIMED_FEATURES, UNTIMED_FROZEN_TRIALS = 400.0, 0.75
 _SECONDS_A_NETWORK, _SECONDS_A_PARAMETER = 0.7, 1e-7
 _SECONDS_A_STORED_PARAMETER = 1.7e-7
 _SECONDS_A_HEAD_IMAGE = 5e-4
-_EXPLAINED_IMAGES = 50  # The report's heat maps cost about as much as predicting so many.
+_EXPLAINED_IMAGES = 70  # The report's heat maps cost about as much as predicting so many.
 
 
 @dataclass(frozen=True)
