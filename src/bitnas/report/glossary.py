@@ -22,7 +22,7 @@ DRAWN_FIELDS = {
 FIELDS = DRAWN_FIELDS | {
     "backbone": "the network that was pretrained on other images",
     "levels": "which of the backbone's levels the head reads",
-    "pools": "how a level's maps are summed up: by their average, or by their maximum and spread too",
+    "pools": "whether the head reads a level's average, or its maximum and spread too",
     "tuning": "which levels go on learning from these images",
     "batch_size": "images in one step of training",
     "learning_rate": "the size of a step",
