@@ -10,15 +10,17 @@ from matplotlib.figure import Figure
 from benchmarks.datasets import SUMMED
 from benchmarks.quality.standings import errors, kept_runs, seconds
 from benchmarks.results import CHECKOUT, RESULTS
+from bitnas.report.style import BLUE, GREEN, ORANGE, house_style
 
 LINES = {
-    "Fine-tuned ResNet-18": ("#d55e00", "s", ["resnet-30s", "resnet-2m", "resnet-10m"]),
-    "DINOv2 and logistic regression": ("#009e73", "D", ["dinov2"]),
-    "bitnas search": ("#0072b2", "o", ["15s", "30s", "1m", "2m", "default"]),
+    "Fine-tuned ResNet-18": (ORANGE, "s", ["resnet-30s", "resnet-2m", "resnet-10m"]),
+    "DINOv2 and logistic regression": (GREEN, "D", ["dinov2"]),
+    "bitnas search": (BLUE, "o", ["15s", "30s", "1m", "2m", "default"]),
 }
 TICKS = {30: "30 s", 60: "1 min", 120: "2 min", 300: "5 min", 600: "10 min"}
 
 
+@house_style()
 def main():
     names = [each for *_, contenders in LINES.values() for each in contenders]
     results = kept_runs(names, RESULTS / "quality")
@@ -34,8 +36,7 @@ def main():
     )
     axes.set_xticks(list(TICKS), TICKS.values())
     axes.minorticks_off()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower left")
+    axes.legend(loc="lower left")
     figure.savefig(*sys.argv[1:] or [CHECKOUT / "docs/errors-against-time.png"], dpi=120)
 
 

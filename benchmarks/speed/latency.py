@@ -7,7 +7,6 @@ Each folder holds a search named after it. The default is those that benchmarks.
 
 import argparse
 import contextlib
-import json
 import statistics
 import subprocess
 import tempfile
@@ -18,14 +17,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from pydantic import TypeAdapter
 
 import bitnas
 from benchmarks.datasets import PROJECTS
 from benchmarks.results import machine, print_table
+from bitnas.engine.ensemble import stored_members
 from bitnas.model.card import WEIGHTS_FILE
 from bitnas.model.runtime import open_session
-from bitnas.space import Signature, StoredDesign
+from bitnas.space import Signature
 from bitnas.tracking.loading import version_file
 from bitnas.training.network import build
 from tests.support import BITNAS
@@ -40,10 +39,8 @@ def seconds(call):
 
 def eager_networks(name, signature):
     """With random weights, which are as quick as trained ones."""
-    stored = version_file(name, WEIGHTS_FILE)
-    header = json.loads(stored[8 : 8 + int.from_bytes(stored[:8], "little")])
-    for fields in json.loads(header["__metadata__"]["bitnas"])["designs"]:
-        design = TypeAdapter(StoredDesign).validate_python(fields)
+    for member in stored_members(version_file(name, WEIGHTS_FILE), name):
+        design = member.design
         if design.source:
             design = replace(design, backbone=replace(design.backbone, integers=False))
         network = build(design, signature).eval()

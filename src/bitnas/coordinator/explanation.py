@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bitnas.coordinator.evaluation import out_of_fold_of
-from bitnas.engine.ensemble import first_member
+from bitnas.engine.ensemble import stored_members
 from bitnas.engine.weights import weights_of
 from bitnas.errors import UserError
 from bitnas.images.decoding import decode
@@ -56,7 +56,7 @@ def explain(
             f"{model} holds only the graph that predicts, and heat maps need {WEIGHTS_FILE}. "
             f"Give the registered version, {registered}, in the project that made it."
         )
-    member = first_member(weights, title)
+    member = stored_members(weights, title)[0]
     if source := member.design.source:
         base = weights_of(source, pretrained or _searched_weights(title), say)
         member = replace(member, base=str(base))

@@ -15,7 +15,7 @@ from bitnas.engine.trial import Trial
 from bitnas.errors import DamagedFile, UserError
 from bitnas.model.calibration import Calibration, Logits
 from bitnas.model.card import WEIGHTS_FILE
-from bitnas.space import Cost, Design, Signature, StoredDesign, total_cost
+from bitnas.space import Cost, Signature, StoredDesign, total_cost
 from bitnas.training.jobs import Member, Rows
 
 # From 2, a member lacks the weights that it shares with its source, and they have unequal shares.
@@ -49,8 +49,8 @@ class Ensemble:
         return save(arrays, {"bitnas": json.dumps(facts)})
 
 
-def first_member(content: bytes, title: str) -> Member:
-    """The winner's network, from what `to_safetensors` wrote. `title` names the model."""
+def stored_members(content: bytes, title: str) -> list[Member]:
+    """What `to_safetensors` wrote, the winner first. `title` names the model."""
     try:
         arrays = load(content)
         # The library reads the metadata only from a file.
@@ -58,10 +58,14 @@ def first_member(content: bytes, title: str) -> Member:
         facts = json.loads(header["__metadata__"]["bitnas"])
         if facts["format"] > WEIGHTS_FORMAT:
             raise UserError(f"{title} was written by a newer bitnas. Upgrade bitnas.")
-        design: Design = TypeAdapter(StoredDesign).validate_python(facts["designs"][0])
+        designs = TypeAdapter(list[StoredDesign]).validate_python(facts["designs"])
     except (SafetensorError, KeyError, ValueError):
         raise DamagedFile(f"{title}'s {WEIGHTS_FILE}", "Restore it, or search again.") from None
-    return Member(design, {key[2:]: each for key, each in arrays.items() if key.startswith("0.")})
+    members = [Member(design, {}) for design in designs]
+    for key, array in arrays.items():
+        index, name = key.split(".", 1)
+        members[int(index)].weights[name] = array
+    return members
 
 
 def weighted(shares: Sequence[tuple[Finalist, float]], scorer: Scorer) -> Ensemble:

@@ -157,8 +157,8 @@ def _primal(
     folds = [np.flatnonzero(groups % _PRIMAL_FOLDS == fold) for fold in range(_PRIMAL_FOLDS)]
     pieces = [np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE) for rows in folds]
     grams, moments = [], []
+    width = inputs(folds[0][:0]).shape[1]
     for fold in pieces:
-        width = inputs(fold[0][:0]).shape[1]
         gram, moment = (np.zeros((width, n), np.float32) for n in (width, targets.shape[1]))
         for rows in fold:
             matrix = inputs(rows)
