@@ -15,12 +15,11 @@ import numpy as np
 import bitnas
 from benchmarks.datasets import SPLITS, WORK
 from bitnas.data.prepare import prepare
-from bitnas.engine.feature_cache import FORMAT_FOLDER, FeatureCache
+from bitnas.engine.feature_cache import open_cache
 from bitnas.engine.weights import weights_of
 from bitnas.settings import DataSettings
 from bitnas.space import Signature
 from bitnas.space.pretrained import BACKBONES, PretrainedDesign
-from bitnas.storage import digest
 from bitnas.tracking.store import state_folder
 
 CHANGED = 0.08
@@ -46,8 +45,7 @@ def dinov2_features(dataset):
     part = dataset.development
     signature = Signature.of(part.images.shape)
     design = PretrainedDesign(DINOV2).extractor(signature)
-    key = digest(design.key(signature, 0), repr(dataset.preprocessing))
-    cache = FeatureCache(state_folder() / "features" / FORMAT_FOLDER / key)
+    cache = open_cache(state_folder() / "features", design, signature, dataset.preprocessing)
     if missing := [row for row, image in enumerate(part.image_ids) if image not in cache]:
         import torch
 
@@ -58,7 +56,7 @@ def dinov2_features(dataset):
         job = Extraction(design, signature, base, np.array(missing))
         found = extract(job, torch.tensor(part.images), torch.device("cpu"))
         cache.add([part.image_ids[row] for row in missing], found.features)
-    features = cache.read(part.image_ids, design.blocks()[-1][0].stop).astype(np.float32)
+    features = cache.read(part.image_ids).astype(np.float32)
     last = PretrainedDesign(DINOV2, levels="deepest", pools="average")
     return np.hstack([features[:, block] for block, _ in last.blocks()])
 

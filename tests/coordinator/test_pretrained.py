@@ -12,8 +12,9 @@ from PIL import Image
 import bitnas
 from bitnas.engine import steps
 from bitnas.engine.dispatch import Dispatcher
+from bitnas.engine.plan import FeaturePlanner
 from bitnas.engine.study import Study
-from bitnas.space.pretrained import BACKBONES
+from bitnas.space.pretrained import BACKBONES, PretrainedDesign
 from bitnas.training.jobs import Extraction
 from tests.searches import all_runs, finished_trials, local_client
 from tests.support import draw_images, run_bitnas, write_class_folders
@@ -79,6 +80,9 @@ def test_features_are_computed_once_even_across_a_kill_and_new_images(
     search(trials=1, test_fraction=0)
     assert sum(extracted) == 54
 
+    cut = search(trials=1, test_fraction=0, max_params=400_000)
+    assert cut.shows_skill and cut.design.cut == 3 and sum(extracted) == 54
+
     shard.write_bytes(shard.read_bytes()[:-10])
     assert search(trials=1, test_fraction=0, seed=1).shows_skill
     assert 54 < sum(extracted) < 104
@@ -92,6 +96,19 @@ def test_the_shipped_model_keeps_to_both_limits(search, pretrained, monkeypatch)
     assert result.parameters <= 400_000
     assert result.latency_ms <= 2.5
     assert result.design.family == ("scratch" if pretrained == "none" else "pretrained")
+
+
+def test_a_search_goes_on_when_no_fine_tuning_is_within_the_limits(project, search, monkeypatch):
+    cost = PretrainedDesign.cost
+
+    def slow_if_tuned(design, signature):  # as when only the frozen form runs in integers
+        return cost(design, signature)._replace(latency=1e6 if design.trains else 1.0)
+
+    monkeypatch.setattr(PretrainedDesign, "cost", slow_if_tuned)
+    monkeypatch.setattr(FeaturePlanner, "frozen_trials", 1)
+    search(trials=24, epochs=1, max_latency="100ms")
+    designs = [trial["design"] for trial in finished_trials(project, "data")]
+    assert {design.get("tuning", "scratch") for design in designs} == {"none", "scratch"}
 
 
 def test_a_file_of_weights_gives_three_classes_a_column_each(project, search):

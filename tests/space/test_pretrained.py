@@ -46,7 +46,7 @@ def test_a_design_keeps_its_layers_if_fewer_pixels_are_enough(design, signature,
     assume(replace(design, resolution=64).cost(signature).within(limit))
     small = shrink(design, signature, limit, keep_resolution=False)
     assert small.cost(signature).within(limit)
-    assert (small.taps, small.trains) == (design.taps, design.trains)
+    assert (small.taps, small.tuning) == (design.taps, design.tuning)
 
 
 def test_under_a_limit_on_parameters_no_features_come_from_levels_beyond_it():

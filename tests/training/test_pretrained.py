@@ -77,3 +77,6 @@ def test_a_transformer_in_integers_has_its_heat_on_the_object(tmp_path):
     (heat,) = heat_maps(member, Signature.of(image.shape), image, np.array([1]))
     assert heat[5:7, 1:3].min() > 0.5
     assert heat[:3].max() == heat[:, 5:].max() == 0
+
+    deaf = replace(member, weights={"head.weight": np.zeros((1, design.width), np.float32)})
+    assert not heat_maps(deaf, Signature.of(image.shape), image, np.array([1])).any()

@@ -50,7 +50,7 @@ class Ensemble:
 
 
 def stored_members(content: bytes, title: str) -> list[Member]:
-    """What `to_safetensors` wrote, the winner first. `title` names the model."""
+    """What `to_safetensors` wrote, the winner first, without the shares. `title` names it."""
     try:
         arrays = load(content)
         # The library reads the metadata only from a file.
@@ -59,12 +59,12 @@ def stored_members(content: bytes, title: str) -> list[Member]:
         if facts["format"] > WEIGHTS_FORMAT:
             raise UserError(f"{title} was written by a newer bitnas. Upgrade bitnas.")
         designs = TypeAdapter(list[StoredDesign]).validate_python(facts["designs"])
-    except (SafetensorError, KeyError, ValueError):
+        members = [Member(design, {}) for design in designs]
+        for key, array in arrays.items():
+            index, name = key.split(".", 1)
+            members[int(index)].weights[name] = array
+    except (SafetensorError, LookupError, ValueError):
         raise DamagedFile(f"{title}'s {WEIGHTS_FILE}", "Restore it, or search again.") from None
-    members = [Member(design, {}) for design in designs]
-    for key, array in arrays.items():
-        index, name = key.split(".", 1)
-        members[int(index)].weights[name] = array
     return members
 
 

@@ -25,6 +25,8 @@ from bitnas.training.jobs import Diverged, Trained, TrainingFailed
 TRIALS_BEFORE_STOPPING_EARLY = 4
 FAILURES_BEFORE_GIVING_UP = 30
 LEAST_BATCH = 6
+# So many fine-tunings that cannot be within the limits use up one turn of their family.
+MISFITS_A_TURN = 8
 # By whether time may run out, which fails all that wait. Workers idle at the end of each batch.
 RANDOM_BATCH = {True: 10, False: 50}
 
@@ -56,7 +58,7 @@ class Exploration:
         clock: Clock,
         rival: Rival | None = None,
     ) -> None:
-        self._rival, self._probing = rival, False
+        self._rival, self._probing, self._misfits = rival, False, 0
         self._study, self._plan, self._trainings = study, plan, trainings
         self._scorer, self._folder, self._clock = scorer, folder, clock
         self._results = {trial.key: trial for trial in self._study.finished if trial.reusable}
@@ -102,7 +104,8 @@ class Exploration:
     def _trainings_of(self, family: Family) -> int:
         designs = [waiting[0].design for waiting in self._waiting.values()]
         designs += [trial.design for trial in self._study.finished]
-        return sum(design.trains and design.family == family.name for design in designs)
+        forfeited = self._misfits // MISFITS_A_TURN if family.headed else 0
+        return forfeited + sum(each.trains and each.family == family.name for each in designs)
 
     def _next_family(self) -> Family:
         """Families take turns, but one that has added to the frozen features gets three."""
@@ -161,6 +164,7 @@ class Exploration:
         design = self._plan.fit(wanted) if wanted.trains else wanted
         fits = design.cost(self._plan.signature).within(self._plan.preset.limit)
         if self._rival and family.headed and not (design.trains and fits):
+            self._misfits += design.trains
             return self._rival.settle(proposal)
         key = design.key(self._plan.signature, self._plan.full_epochs(design))
         asked = _Asked(number, bits, design, key, time.time())

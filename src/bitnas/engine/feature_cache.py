@@ -8,23 +8,36 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from bitnas.images.preprocessing import Preprocessing
+from bitnas.space import Headed, Signature
 from bitnas.storage import digest, write_whole
 
-FORMAT_FOLDER = "v1"
+_FORMAT_FOLDER = "v1"
 
 Features = NDArray[np.float16]
 
 
-class FeatureCache:
-    """One folder of files, each with the features of a few images. Searches may share it."""
+def open_cache(
+    folder: Path, extractor: Headed, signature: Signature, preprocessing: Preprocessing
+) -> "FeatureCache":
+    key = digest(extractor.features_key(signature), repr(preprocessing))
+    return FeatureCache(folder / _FORMAT_FOLDER / key, extractor.blocks()[-1][0].stop)
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+
+class FeatureCache:
+    """One folder of files, each with the features of a few images. Searches may share it.
+
+    A deeper cut of a backbone only adds columns, so any file of at least `width` will do.
+    """
+
+    def __init__(self, folder: Path, width: int) -> None:
+        self._folder, self._width = folder, width
         self._places: dict[str, tuple[Path, int]] = {}
         for file in sorted(folder.glob("*.safetensors")):
             try:
                 with safe_open(file, "numpy") as opened:
-                    self._note(file, json.loads(opened.metadata()["images"]))
+                    if opened.get_slice("features").get_shape()[1] >= width:
+                        self._note(file, json.loads(opened.metadata()["images"]))
             except (SafetensorError, OSError, ValueError, KeyError, TypeError):
                 file.unlink(missing_ok=True)  # Its images are computed again.
 
@@ -32,20 +45,20 @@ class FeatureCache:
         return image in self._places
 
     def add(self, images: list[str], features: Features) -> None:
-        file = self._folder / f"{digest(*images)}.safetensors"
+        file = self._folder / f"{digest(str(self._width), *images)}.safetensors"
         write_whole(file, save({"features": features}, {"images": json.dumps(images)}))
         self._note(file, images)
 
-    def read(self, images: list[str], width: int) -> Features:
+    def read(self, images: list[str]) -> Features:
         by_file: dict[Path, list[tuple[int, int]]] = {}
         for row, image in enumerate(images):
             file, place = self._places[image]
             by_file.setdefault(file, []).append((row, place))
-        features = np.empty((len(images), width), np.float16)
+        features = np.empty((len(images), self._width), np.float16)
         for file, pairs in by_file.items():
             rows, places = map(list, zip(*pairs, strict=True))
             with safe_open(file, "numpy") as opened:
-                features[rows] = opened.get_tensor("features")[places]
+                features[rows] = opened.get_tensor("features")[places, : self._width]
         return features
 
     def _note(self, file: Path, images: list[str]) -> None:

@@ -9,10 +9,9 @@ import numpy as np
 
 from bitnas.data.dataset import Dataset
 from bitnas.engine.dispatch import Dispatcher
-from bitnas.engine.feature_cache import FORMAT_FOLDER, FeatureCache, Features
+from bitnas.engine.feature_cache import FeatureCache, Features, open_cache
 from bitnas.errors import BitnasError
 from bitnas.space import Design, Headed, Signature
-from bitnas.storage import digest
 from bitnas.training import tasks
 from bitnas.training.jobs import Extracted, Extraction, Rows, TrainingFailed
 
@@ -32,11 +31,8 @@ class Extractor:
         folder: Path,
     ) -> None:
         self._dispatcher, self._signature, self._base = dispatcher, signature, base
-        self._images, self._preprocessing = (
-            dataset.development.image_ids,
-            repr(dataset.preprocessing),
-        )
-        self._folder = folder / FORMAT_FOLDER
+        self._images, self._preprocessing = dataset.development.image_ids, dataset.preprocessing
+        self._folder = folder
         self._caches: dict[Headed, FeatureCache] = {}
         # For each extractor, real seconds for each second of the cost model. The latest is last.
         self.paces: dict[Headed, float] = {}
@@ -46,8 +42,7 @@ class Extractor:
         return rows[[self._images[row] not in cache for row in rows]]
 
     def read(self, extractor: Headed, rows: Rows) -> Features:
-        images = [self._images[row] for row in rows]
-        return self._cache(extractor).read(images, extractor.blocks()[-1][0].stop)
+        return self._cache(extractor).read([self._images[row] for row in rows])
 
     def compute(self, extractor: Headed, rows: Rows) -> None:
         """Compute the rows that are not cached."""
@@ -83,6 +78,7 @@ class Extractor:
 
     def _cache(self, extractor: Headed) -> FeatureCache:
         if extractor not in self._caches:
-            key = digest(extractor.key(self._signature, 0), self._preprocessing)
-            self._caches[extractor] = FeatureCache(self._folder / key)
+            self._caches[extractor] = open_cache(
+                self._folder, extractor, self._signature, self._preprocessing
+            )
         return self._caches[extractor]

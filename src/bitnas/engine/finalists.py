@@ -14,7 +14,7 @@ from bitnas.engine.state import SearchFolder
 from bitnas.engine.trainings import Trainings
 from bitnas.engine.trial import Trial
 from bitnas.model.calibration import Logits
-from bitnas.space import Cost, shrink
+from bitnas.space import Cost
 from bitnas.training.jobs import Diverged, Fold, Rows, Trained, Weights
 
 _MOST_THREADS = 4
@@ -103,9 +103,7 @@ class Finals:
     def cut_down(self, trial: Trial, limit: Cost) -> Finalist | None:
         """The trial's design within a tighter limit, trained anew. None if it cannot be."""
         plan = self.plan
-        design = shrink(
-            trial.design, plan.signature, limit, keep_resolution=plan.preset.keep_resolution
-        )
+        design = plan.preset.shrunk(trial.design, plan.signature, limit)
         if design == trial.design:
             return None
         trial = trial.model_copy(update={"design": design})

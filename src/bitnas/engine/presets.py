@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bitnas.settings import SearchSettings
-from bitnas.space import Cost, Design, Family, Space
+from bitnas.space import Cost, Design, Family, Headed, Signature, Space, shrink
 from bitnas.space.pretrained import Backbone, pretrained_family
 from bitnas.space.scratch import EXTENDED_SPACE, PAPER_SPACE, STARTS
 
@@ -38,6 +38,11 @@ class Preset:
     finalists: int = 0
     members: int = 1
     patience: float = 1.0  # A trial gets so many times the usual time.
+
+    def shrunk(self, design: Design, signature: Signature, limit: Cost) -> Design:
+        """--image-size fixes the resolution only of networks that are trained from scratch."""
+        keep = self.keep_resolution and not isinstance(design, Headed)
+        return shrink(design, signature, limit, keep_resolution=keep)
 
 
 def preset_for(settings: SearchSettings, backbones: Sequence[Backbone] = ()) -> Preset:

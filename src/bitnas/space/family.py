@@ -119,6 +119,10 @@ class Headed(Design):
         """The frozen design whose features hold this one's. Equal for all that can share them."""
 
     @abstractmethod
+    def features_key(self, signature: Signature) -> str:
+        """Equal for extractors whose features are the same, as far as both have columns."""
+
+    @abstractmethod
     def blocks(self) -> list[tuple[slice, float]]:
         """Each group of its extractor's features that feeds the head, and how much it counts."""
 
@@ -135,8 +139,12 @@ class Headed(Design):
         """What else to extract if this design's features do well, the likeliest to pay first."""
 
     @abstractmethod
-    def quicker(self) -> Iterator[Self]:
-        """This design, and then ever quicker ones with the same layers."""
+    def lighter(self) -> Self:
+        """The design with fewer of its layers learning, if some still can."""
+
+    @abstractmethod
+    def coarser(self) -> Iterator[Self]:
+        """This design, and then the same on ever fewer pixels."""
 
     @abstractmethod
     def suited(self, signature: Signature) -> Self:
@@ -180,7 +188,8 @@ def shrink[D: "Design"](
     if isinstance(design, Headed) and not keep_resolution:
         # A pretrained network loses less by fewer pixels than by fewer layers.
         design = shrink(design, signature, Cost(limit.parameters), keep_resolution=True)
-        options = list(design.quicker())
+        is_too_dear = design.cost(signature).seconds > limit.seconds
+        options = list((design.lighter() if is_too_dear else design).coarser())
         design = next((each for each in options if excess(each) <= 1), options[-1])
     while (current := excess(design)) > 1:
         steps = design.smaller(keep_resolution)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from bitnas.engine.folds import Folds
 from bitnas.engine.presets import Preset
-from bitnas.space import Cost, Design, Headed, Signature, shrink, total_cost
+from bitnas.space import Cost, Design, Headed, Signature, total_cost
 from bitnas.threads import THREADS
 from bitnas.training.jobs import Fold
 
@@ -145,7 +145,7 @@ class Planner:
         if isinstance(design, Headed):
             design = self._on_affordable(design.suited(self.signature), _TOO_DEAR * affordable)
         limit = self.preset.limit._replace(seconds=affordable)
-        design = shrink(design, self.signature, limit, keep_resolution=self.preset.keep_resolution)
+        design = self.preset.shrunk(design, self.signature, limit)
         if self.full_seconds(design, self.folds.trial) > seconds:
             design = design.with_length(STANDARD_LENGTH)
         return design

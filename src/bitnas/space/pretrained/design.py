@@ -123,16 +123,21 @@ class PretrainedDesign(Headed):
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     def smaller(self, keep_resolution: bool) -> Iterator[Self]:
-        yield self._lighter()
+        yield self.lighter()
         yield replace(self, depth=max(1, self.cut - 1))
         yield replace(self, pools="average")
         yield replace(self, levels="deepest")
 
-    def quicker(self) -> Iterator[Self]:
-        lighter = self._lighter()
-        yield from (self, lighter)
-        lower = (each for each in reversed(_CUT_DOWN_TO) if each < self.resolution)
-        yield from (replace(lighter, resolution=each) for each in lower)
+    def lighter(self) -> Self:
+        return replace(self, tuning="last") if self.tuning == "all" else self
+
+    def coarser(self) -> Iterator[Self]:
+        yield self
+        multiple = self.backbone.multiple
+        # Two resolutions can round to one input.
+        by_cells = {round(each / multiple): each for each in reversed(_CUT_DOWN_TO)}
+        own = round(self.resolution / multiple)
+        yield from (replace(self, resolution=r) for cells, r in by_cells.items() if cells < own)
 
     def with_length(self, length: float) -> Self:
         return replace(self, length=min(length, 1.0))
@@ -160,6 +165,9 @@ class PretrainedDesign(Headed):
     def extractor(self, signature: Signature) -> Self:
         aspect = "kept" if self._keeps_aspect(signature) else "square"
         return type(self)(self.backbone, self.resolution, aspect)  # type: ignore[arg-type]
+
+    def features_key(self, signature: Signature) -> str:
+        return replace(self.extractor(signature), depth=1).key(signature, 0)
 
     def blocks(self) -> list[tuple[slice, float]]:
         every = self._all_taps()
@@ -198,9 +206,6 @@ class PretrainedDesign(Headed):
         if side < _TINY_SIDE:
             resolution = min(resolution, _MOST_FOR_TINY)
         return replace(self, resolution=resolution, aspect=self.extractor(signature).aspect)
-
-    def _lighter(self) -> Self:
-        return replace(self, tuning="last") if self.tuning == "all" else self
 
     def _weight(self, tap: Tap) -> float:
         # A CNN's early levels know only edges, while a transformer's all see the whole image.
