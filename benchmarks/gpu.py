@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from lightning.fabric.plugins.environments import LightningEnvironment
 from PIL import Image
 
 from benchmarks import plain
@@ -75,6 +76,7 @@ def theirs(jobs, images, device):
         ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
     )
     where = {"accelerator": device.type, "devices": [device.index] if device.type == "cuda" else 1}
+    where["plugins"] = [LightningEnvironment()]  # Else it may try to start the host's MPI.
 
     def train(job):
         torch.manual_seed(job.seed)
