@@ -49,6 +49,8 @@ def test_one_search_holds_both_families_and_ships_one_graph(project, search):
     assert sorted(trial["number"] for trial in trials) == [*range(12)]
     kinds = {trial["design"].get("tuning", "scratch") for trial in trials if trial["fitness"]}
     assert {"none", "scratch"} <= kinds and kinds & {"last", "all"}
+    tuned = [t["design"] for t in trials if t["design"].get("tuning") in ("last", "all")]
+    assert len({(each["depth"], each["levels"], each["pools"]) for each in tuned}) == 1
     runs = [run for run in all_runs(local_client(project), "data") if "trial" in run.data.tags]
     assert len(runs) == 12 and all("f1" in run.data.metrics for run in runs)
     assert {run.data.tags["family"] for run in runs} == {"pretrained", "scratch"}

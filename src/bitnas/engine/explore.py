@@ -19,7 +19,7 @@ from bitnas.engine.study import Proposal, Study
 from bitnas.engine.trainings import Trainings
 from bitnas.engine.trial import Trial, paces, size_of
 from bitnas.errors import BitnasError
-from bitnas.space import Design, Family
+from bitnas.space import Design, Family, Headed
 from bitnas.training.jobs import Diverged, Trained, TrainingFailed
 
 TRIALS_BEFORE_STOPPING_EARLY = 4
@@ -45,6 +45,7 @@ class Rival(NamedTuple):
 
     mixer: Mixer
     settle: Callable[[Proposal], None]  # scores a proposal that needs no training
+    with_best_taps: Callable[[Headed], Headed]
 
 
 class Exploration:
@@ -161,6 +162,8 @@ class Exploration:
     def _admit(self, proposal: Proposal) -> None:
         number, family, bits = proposal
         wanted = family.space.decode(bits)
+        if self._rival and isinstance(wanted, Headed):
+            wanted = self._rival.with_best_taps(wanted)
         design = self._plan.fit(wanted) if wanted.trains else wanted
         fits = design.cost(self._plan.signature).within(self._plan.preset.limit)
         if self._rival and family.headed and not (design.trains and fits):

@@ -79,6 +79,16 @@ class Screen:
             design = self._nearest(wanted)
         self._score(proposal, design)
 
+    def with_best_taps(self, wanted: Headed) -> Headed:
+        """A fine-tuning with the taps that did best frozen on its backbone.
+
+        A sampler seeks untried bits, and those of the best taps have gone to frozen trials.
+        """
+        for design in (trial.design for trial in self._heads.candidates()):
+            if isinstance(design, Headed) and design.source == wanted.source:
+                return wanted.tapped_like(design)
+        return wanted
+
     def _try_each(self, wishes: Iterable[Headed], most: int | None = None) -> bool:
         """Whether any could be tried."""
         before = len(self._heads.trials)

@@ -176,8 +176,8 @@ class Steps:
 
     def _train(self, probing: bool = False) -> None:
         self._heartbeat.enter("Searching")
-        mixer = self._mixer()
-        rival = Rival(mixer, self._screen.settle) if mixer and self._screen else None
+        mixer, screen = self._mixer(), self._screen
+        rival = Rival(mixer, screen.settle, screen.with_best_taps) if mixer and screen else None
         exploration = Exploration(
             self.study,
             self._plan(),

@@ -135,6 +135,10 @@ class Headed(Design):
         """The same head, on other features."""
 
     @abstractmethod
+    def tapped_like(self, other: Self) -> Self:
+        """The design, cut and read where `other` is."""
+
+    @abstractmethod
     def neighbours(self) -> Iterator[Self]:
         """What else to extract if this design's features do well, the likeliest to pay first."""
 

@@ -191,6 +191,9 @@ class PretrainedDesign(Headed):
             aspect=extractor.aspect,
         )
 
+    def tapped_like(self, other: Self) -> Self:
+        return replace(self, depth=other.depth, levels=other.levels, pools=other.pools)
+
     def neighbours(self) -> Iterator[Self]:
         higher = [each for each in RESOLUTIONS if each > self.resolution]
         lower = [each for each in RESOLUTIONS if each < self.resolution]
